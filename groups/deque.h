@@ -42,7 +42,7 @@ struct deque {
   /* The next free index. Written by the owner only; thieves read it. */
   _Alignas(CACHE_LINE) _Atomic uint32_t bottom;
 
-  /* The owner's alone. Up to `cells`, <rota/inline.h> knows this layout. */
+  /* The owner's alone. */
   uint32_t mask;            /* of `ring` */
   uint32_t room;            /* the size at which a push must widen or grow the deque first */
   int32_t guard;            /* how many jobs from `top` one thief might take */

@@ -5,6 +5,7 @@
 #include "runtime/scheduler.h"
 
 #include <rota/context.h>
+#include <rota/inline.h>
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -14,6 +15,8 @@
 #define STACK_RESERVE ((size_t)1024 * 1024)
 
 _Thread_local struct context rota__this_context = {.fork_floor = UINTPTR_MAX};
+extern _Thread_local struct rota_inline_context rota_inline_thread
+    __attribute__((alias("rota__this_context")));
 
 /* libuv's keys have no destructor. */
 static pthread_key_t exit_key;
@@ -95,8 +98,9 @@ void rota__context_refresh(struct context *context) {
                          ? context->attached[context->attached_count - 1]
                          : activation->home;
   context->local = context->current ? own_slot(context->current) : NULL;
-  context->local_state = context->local ? &context->local->pool->state : NULL;
-  context->fork_floor = context->local ? rota__context_stack_floor(context) : UINTPTR_MAX;
+  context->fork_floor = UINTPTR_MAX;
+  if (context->local)
+    (void)rota__context_stack_floor(context);
 }
 
 void rota__activation_tidy(struct context *context) {

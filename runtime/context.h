@@ -29,15 +29,15 @@ struct rota_context {
 /* The thread's alone, except for `wakeup` and `entry`. While it occupies a seat, its waker reads
  * `seat`, and whoever has the pool's lock may read `is_worker` and `os_thread`. */
 struct context {
+  /* A fork above `fork_floor` on the thread's stack is hidden in `forks`. It is the highest address
+   * unless `local` has opened that stack. Up to `serving`, <rota/inline.h> knows this layout. */
+  struct fork_stack *forks;
+  uintptr_t fork_floor;
+  struct frame *frame;             /* NULL outside any task */
+  const struct job_owner *serving; /* the join for which the thread runs a stolen job */
+
   /* The seat, if the thread holds a slot of its current scheduler; else NULL. */
   struct seat *local;
-  /* A fork below this stack address takes the slow path. With no `local`, every fork does. */
-  uintptr_t fork_floor;
-  struct frame *frame;                 /* NULL outside any task */
-  const struct job_owner *serving;     /* the join for which the thread runs a stolen job */
-  const _Atomic uint32_t *local_state; /* the `state` of `local`'s pool */
-  struct job_owner fork_owner;         /* up to here, <rota/inline.h> knows this layout */
-
   struct rota_context *activation;
   rota_scheduler *current; /* the top attachment, else the activation's home */
   struct seat *seat;       /* a worker's, or one that an outside thread has borrowed */
@@ -79,7 +79,7 @@ static inline struct context *this_context(void) {
   return context;
 }
 
-/* Recomputes `current`, `local`, `local_state` and `fork_floor`, after what they follow changes. */
+/* Recomputes `current` and `local`, after what they follow changes. */
 void rota__context_refresh(struct context *context);
 
 /* Below this address, too little stack remains to run another task inline. */

@@ -6,6 +6,7 @@ sources += files(
   'event.c',
   'event_many.c',
   'executor.c',
+  'fork_stack.c',
   'group.c',
   'guest.c',
   'market.c',

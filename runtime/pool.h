@@ -9,9 +9,9 @@
  * unless a worker is searching, or there is neither a spare slot nor anyone to alert. The other
  * side always does the reverse: dispatch sets a flag and then looks for work again, and a worker
  * stops searching and then looks for work. All are sequentially consistent, so one side sees the
- * other. (A push onto a deque that already has jobs is not flushed, to keep forks cheap. Those jobs
- * have been announced, so it can be missed only if they are all stolen in that instant; a worker
- * that goes to sleep beside an active one therefore looks a second time, a little later.)
+ * other. (A push onto a deque that already has jobs is not flushed, to keep spawns cheap. Those
+ * jobs have been announced, so it can be missed only if they are all stolen in that instant; a
+ * worker that goes to sleep beside an active one therefore looks a second time, a little later.)
  *
  * A searching worker holds a slot but has not touched any job, so dispatch, or an outside thread
  * that wants to take part, can take the slot by lowering the count of searchers. Whichever searcher
@@ -22,8 +22,6 @@
 #include "policy/shares.h"
 #include "runtime/relay.h"
 #include "runtime/seat.h"
-
-#include <rota/inline.h>
 
 /* pool.state */
 #define POOL_SPARE 1U     /* a slot is free, and a worker can be had for it */
@@ -102,8 +100,7 @@ void rota__pool_unlock(struct pool *pool);
 void rota__pool_poke(struct pool *pool);
 
 static inline bool pool_wants_poke(uint32_t state) {
-  _Static_assert((POOL_SPARE | POOL_ALERT) == 3 && POOL_SEARCHER == 64, "see <rota/inline.h>");
-  return rota_inline_wants_poke(state);
+  return state & (POOL_SPARE | POOL_ALERT) && state < POOL_SEARCHER;
 }
 
 /* Call after queueing a job. */

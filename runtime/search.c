@@ -30,12 +30,20 @@ static NOINLINE bool steal(struct seat *thief, struct seat *victim, struct job *
   return true;
 }
 
+/* Slow unless the victim hides nothing, or answers. */
+static bool steal_hidden_first(struct seat *thief, struct seat *victim, struct job *job) {
+  if (!rota__fork_stack_steal(&victim->forks, job))
+    return steal(thief, victim, job);
+  seat_count_steal(thief, 1);
+  return true;
+}
+
 static NOINLINE bool steal_from_orphans(struct seat *seat, struct job *job) {
   struct pool *pool = seat->pool;
   for (struct seat *orphan; (orphan = atomic_load(&pool->seats.newest_orphan));) {
-    if (steal(seat, orphan, job))
+    if (steal_hidden_first(seat, orphan, job))
       return true;
-    if (deque_size(&orphan->deque) == 0) {
+    if (!seat_has_jobs(orphan)) {
       pool_lock(pool);
       rota__pool_unlock(pool); /* dispatch forgets it */
     }
@@ -57,17 +65,20 @@ static NOINLINE bool steal_from_victims(struct seat *seat, struct job *job) {
   if (seat->loot_pays_at && !last_steal_paid(seat))
     return false;
   struct victims victims = seats_victims(&seat->pool->seats);
+  struct seat *hiding = NULL;
   for (unsigned tried = 0; tried < victims.count; tried++, seat->next_victim++) {
     if (seat->next_victim >= victims.count)
       seat->next_victim %= victims.count;
     struct seat *victim = victim_at(victims, seat->next_victim);
-    uint32_t size = victim == seat ? 0 : deque_size(&victim->deque);
+    uint32_t size = victim == seat ? 0 : seat_jobs_on_offer(victim);
     if (size > 0 && steal(seat, victim, job)) {
       seat->loot_pays_at = uv_hrtime() + (size > 1 ? WORTHWHILE_LOOT : WORTHWHILE_LAST_JOB);
       return true;
     }
+    if (size == 0 && fork_stack_may_have_jobs(&victim->forks))
+      hiding = victim;
   }
-  return false;
+  return hiding && steal_hidden_first(seat, hiding, job);
 }
 
 /* More may be overdue, but woken tasks must not starve in their place. */
@@ -80,7 +91,7 @@ static bool take_seat_turn(struct seat *seat, struct found *found) {
   struct pool *pool = seat->pool;
   struct seat *overdue =
       pool_take_signal(pool, SIGNAL_SEAT_TURN) ? atomic_load(&pool->overdue_seat) : NULL;
-  if (!overdue || !steal(seat, overdue, &found->job))
+  if (!overdue || !steal_hidden_first(seat, overdue, &found->job))
     return false;
   /* The rest of a run has waited just as long. */
   if (job_claimed_from(&found->job))

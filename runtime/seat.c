@@ -15,7 +15,7 @@ bool rota__seats_have_work(const struct seats *seats) {
     return true;
   struct victims victims = seats_victims(seats);
   for (unsigned i = 0; i < victims.count; i++)
-    if (deque_size(&victim_at(victims, i)->deque) > 0)
+    if (seat_has_jobs(victim_at(victims, i)))
       return true;
   return false;
 }
@@ -35,8 +35,7 @@ static void forget_orphan(struct seats *seats, struct seat *seat) {
 }
 
 void rota__seats_prune(struct seats *seats) {
-  for (struct seat *seat;
-       (seat = load_relaxed(&seats->newest_orphan)) && deque_size(&seat->deque) == 0;)
+  for (struct seat *seat; (seat = load_relaxed(&seats->newest_orphan)) && !seat_has_jobs(seat);)
     forget_orphan(seats, seat);
 }
 
@@ -81,12 +80,14 @@ static bool reserve_place(struct seats *seats) {
 }
 
 static struct seat *make_seat(struct pool *pool) {
-  struct seat *seat = reserve_place(&pool->seats) ? aligned_alloc(CACHE_LINE, sizeof *seat) : NULL;
+  size_t size = sizeof(struct seat) + FORK_STACK_DEPTH * sizeof(struct fork);
+  struct seat *seat = reserve_place(&pool->seats) ? aligned_alloc(CACHE_LINE, size) : NULL;
   if (!seat)
     return NULL;
   *seat =
       (struct seat){.pool = pool, .victim_index = NOT_A_VICTIM, .next_victim = pool->seats.count};
   rota__deque_init(&seat->deque);
+  seat->forks.records = seat->fork_records;
   list_init(&seat->link);
   list_init(&seat->orphan_link);
   pool->seats.count++;
@@ -126,9 +127,16 @@ void rota__seat_enlist(struct seat *seat) {
   forget_orphan(seats, seat);
 }
 
+void rota__seat_stop_hiding(struct seat *seat) {
+  seat->context->fork_floor = UINTPTR_MAX;
+  rota__fork_stack_close(&seat->forks, &seat->deque);
+}
+
 void rota__seat_withdraw(struct seat *seat) {
   struct seats *seats = &seat->pool->seats;
-  if (deque_size(&seat->deque) > 0) {
+  if (seat->forks.is_open)
+    rota__seat_stop_hiding(seat);
+  if (seat_has_jobs(seat)) {
     list_append(&seats->orphans, &seat->orphan_link);
     publish_newest_orphan(seats);
   }

@@ -12,6 +12,7 @@
 #include "groups/visit.h"
 #include "policy/injection.h"
 #include "runtime/context.h"
+#include "runtime/fork_stack.h"
 #include "runtime/trace.h"
 
 struct pool;
@@ -24,12 +25,14 @@ struct seat_watch {
   struct sleep_history sleep;
   uint64_t finished; /* its tasks and chunks at the last tick */
   bool has_job;
-  uint32_t top;       /* of the deque, */
-  uint64_t top_round; /* which it has been since this round */
+  uint32_t top;            /* of the deque */
+  uintptr_t oldest_hidden; /* 0 if no fork is hidden */
+  uint64_t top_round;      /* one of those two has been the same since this round */
 };
 
 struct seat {
   struct deque deque;
+  struct fork_stack forks;
   struct pool *pool; /* fixed */
 
   /* The occupant's alone, but anyone with the pool's lock may read the counters. */
@@ -60,9 +63,27 @@ struct seat {
 
   struct inbox_link woken; /* in the pool's `woken`; its waker's until then */
   struct seat_watch watch;
+  _Alignas(CACHE_LINE) struct fork fork_records[];
 };
 
 #define NOT_A_VICTIM UINT32_MAX
+
+/* Any thread. Where it says no in error, the seat has yet to announce a job. */
+static inline bool seat_has_jobs(const struct seat *seat) {
+  /* In this order, since jobs move from the stack to the deque. */
+  return fork_stack_may_have_jobs(&seat->forks) || deque_size(&seat->deque) > 0;
+}
+
+/* For a thief: the size of the deque. If that is 0, it asks for any hidden forks. */
+static inline uint32_t seat_jobs_on_offer(struct seat *victim) {
+  uint32_t size = deque_size(&victim->deque);
+  if (size == 0)
+    (void)rota__fork_stack_ask(&victim->forks);
+  return size;
+}
+
+/* The occupant only, if its fork stack is open. It then announces the seat's work. */
+void rota__seat_stop_hiding(struct seat *seat);
 
 static inline void seat_count_steal(struct seat *thief, unsigned jobs) {
   counter_add(&thief->stolen, jobs);

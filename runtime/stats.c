@@ -37,7 +37,7 @@ static rota_stats read_pool(rota_scheduler *scheduler) {
   struct victims victims = seats_victims(&pool->seats);
   for (unsigned i = 0; i < victims.count; i++) {
     const struct seat *seat = victim_at(victims, i);
-    stats.queued += deque_size(&seat->deque);
+    stats.queued += deque_size(&seat->deque) + rota__fork_stack_size(&seat->forks);
     stats.completed += load_relaxed(&seat->completed);
     stats.stolen += load_relaxed(&seat->stolen);
     stats.busy_ns += seat->busy_since ? now - seat->busy_since : 0;

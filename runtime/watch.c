@@ -123,10 +123,14 @@ static void advance_rounds(struct watch *watch, struct rotation *rotation, bool 
 /* Returns whichever of the two has had the same oldest job for longer. */
 static struct seat *longer_passed_over(struct seat *best, struct seat *seat, uint64_t round) {
   uint32_t top = deque_top(&seat->deque);
-  bool empty = deque_size(&seat->deque) == 0;
-  if (empty || !seat->watch.has_job || top != seat->watch.top) {
-    seat->watch.has_job = !empty;
-    seat->watch.top = top;
+  bool has_job = deque_size(&seat->deque) > 0;
+  uintptr_t hidden = rota__fork_stack_size(&seat->forks) ? load_relaxed(&seat->forks.oldest) : 0;
+  bool is_same = (has_job && seat->watch.has_job && top == seat->watch.top) ||
+                 (hidden && hidden == seat->watch.oldest_hidden);
+  seat->watch.has_job = has_job;
+  seat->watch.top = top;
+  seat->watch.oldest_hidden = hidden;
+  if (!is_same) {
     seat->watch.top_round = round;
     return best;
   }

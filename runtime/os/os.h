@@ -72,4 +72,11 @@ bool rota__os_thread_in_kernel_wait(struct os_thread_ref thread); /* false if go
  * Survives signals. Returns false on timeout. */
 bool rota__os_sem_wait_until(uv_sem_t *semaphore, uint64_t deadline_ns);
 
+/* Fences (fence.c). */
+
+/* Has every thread of the process pass a full fence. */
+void rota__os_fence_all_threads(void);
+/* Whether that takes microseconds, as far as is known. Without the kernel's help it takes 10 ms. */
+bool rota__os_fence_is_quick(void);
+
 #endif

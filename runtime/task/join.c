@@ -22,7 +22,7 @@ static bool steal_for_join(struct joining *joining) {
   struct job job;
   for (unsigned i = 0; i < victims.count; i++) {
     struct seat *victim = victim_at(victims, i);
-    if (victim != joining->seat &&
+    if (victim != joining->seat && seat_jobs_on_offer(victim) > 0 &&
         rota__deque_steal_for(&victim->deque, &joining->join->owner, &job)) {
       joining->job = job;
       return true;
@@ -122,8 +122,8 @@ static int run_on(struct context *context, rota_executor *executor, rota_task_fn
   frame_init_nested(&frame, context->frame, NULL);
   frame.executor = executor;
   struct fork fork;
-  fork_init(&fork, &frame, fn, arg);
-  struct job job = {.owner = &fork.join.owner, .origin = (uintptr_t)context->serving};
+  fork_init(&fork, &frame, context->serving, fn, arg);
+  struct job job = fork_job(&fork);
   int error = executor->type->submit(executor, &job, ADMIT_NESTED);
   if (error)
     return error;

@@ -8,16 +8,8 @@
 #ifndef ROTA_RUNTIME_TASK_JOIN_H
 #define ROTA_RUNTIME_TASK_JOIN_H
 
-#include "groups/job.h"
+#include "runtime/fork.h"
 #include "runtime/waiter.h"
-
-struct join {
-  struct job_owner owner;
-  /* Twice the shared part of the count, which may be negative, plus 1 once the joiner has added
-   * its own part and gone to sleep. */
-  _Atomic int64_t state;
-  struct waiter *waiter; /* written before that 1 is added */
-};
 
 static inline bool join_is_done(const struct join *join, int64_t own_count) {
   /* Acquire: pairs with rota__join_finish, so the jobs' writes are seen. */
@@ -30,21 +22,14 @@ void rota__join_finish(struct join *join, int64_t count);
 /* Either helps with one job and returns false, or returns true once the join is done. */
 bool rota__join_await(struct context *context, struct join *join, int64_t own_count);
 
-/* One call that may run on another thread, as part of the caller's frame. Its job is no more than
- * a pointer to it. */
-struct fork {
-  struct join join;
-  struct frame *frame;
-  rota_task_fn fn;
-  void *arg;
-  int result; /* read once the join is done */
-};
 void rota__fork_run(struct context *context, const struct job *job);
 
-static inline void fork_init(struct fork *fork, struct frame *frame, rota_task_fn fn, void *arg) {
+static inline void fork_init(struct fork *fork, struct frame *frame, const struct job_owner *origin,
+                             rota_task_fn fn, void *arg) {
   fork->join.owner.run = rota__fork_run;
   atomic_init(&fork->join.state, 0);
   fork->frame = frame;
+  fork->origin = origin;
   fork->fn = fn;
   fork->arg = arg;
 }

@@ -12,7 +12,8 @@ ROUNDS = 100000
 # For one round, in a release build by gcc 12 on x86-64, with about a tenth to spare.
 # name: (the program's path, the function to count within, the budget)
 BUDGETS = {
-    "fork and join": ("invoke", "measured", 54),
+    "fork and join": ("invoke", "measured", 25),
+    "the same, not hidden": ("outermost", "measured", 184),
     "spawn and run in a scope": ("scope", "measured", 126),
     "start, wait and release": ("handle", "measured", 800),
     "schedule": ("schedule", "measured", 125),

@@ -35,6 +35,10 @@ static void fork_and_join(void) {
   require(rota_invoke(forks, NULL, count_task, NULL) == 0 && calls == 2UL * ROUNDS + 1);
 }
 
+static void outermost_fork_and_join(void) {
+  require(forks(NULL) == 0 && calls == 2UL * ROUNDS);
+}
+
 static void spawn_and_run(void) {
   rota_scope scope;
   rota_scope_init(&scope, NULL);
@@ -70,11 +74,9 @@ static void lock_and_unlock(void) {
 static const struct path {
   const char *name;
   void (*take)(void);
-} paths[] = {{"invoke", fork_and_join},
-             {"scope", spawn_and_run},
-             {"handle", start_wait_release},
-             {"schedule", schedule},
-             {"mutex", lock_and_unlock}};
+} paths[] = {{"invoke", fork_and_join}, {"outermost", outermost_fork_and_join},
+             {"scope", spawn_and_run},  {"handle", start_wait_release},
+             {"schedule", schedule},    {"mutex", lock_and_unlock}};
 
 static void measured(void *path) {
   ((const struct path *)path)->take();

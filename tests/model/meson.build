@@ -54,6 +54,8 @@ model_module = shared_module(
     '-DFIFO_SMALLEST=1U',
     '-DFIFO_LARGEST_CLASS=3U',
     '-DFIFO_PATIENCE=1U',
+    '-DFORK_STACK_CALM=0U',
+    '-DFORK_STACK_DEPTH=4U',
     # From this version on, the default may be a dialect that does not call __tls_get_addr.
     meson.get_compiler('c').version().version_compare('>=15') ? model_tls_dialect : [],
   ],

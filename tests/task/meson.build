@@ -6,6 +6,7 @@ task_tests = [
   'dependency',
   'depth',
   'handle',
+  'hidden_forks',
   'inheritance',
   'invoke',
   'lifetime',

@@ -78,6 +78,8 @@ void switch_point(void);
 void block_on(const void *object, uint64_t deadline);
 void wake_all(const void *object);
 void pass_time(uint64_t ns);
+/* Orders each other thread's past before the caller's future, and the reverse. */
+void fence_all_threads(void);
 
 /* Adds the running thread's past to `clock`. */
 static inline void release_into(struct clock *clock) {

@@ -225,6 +225,17 @@ bool rota__os_thread_in_kernel_wait(struct os_thread_ref thread) {
   return false;
 }
 
+void rota__os_fence_all_threads(void) {
+  NOTE_SITE();
+  switch_point();
+  trace("fence", NULL, 0);
+  fence_all_threads();
+}
+
+bool rota__os_fence_is_quick(void) {
+  return true;
+}
+
 void rota__os_thread_set_name(const char *name) {
   (void)name;
 }

@@ -186,6 +186,16 @@ unsigned model_spawn(void (*main)(void *arg), void *arg) {
   return thread->id;
 }
 
+void fence_all_threads(void) {
+  struct clock past = {{0}};
+  release_into(&past);
+  for (struct thread *other = threads; other < threads + run.thread_count; other++) {
+    clock_merge(&running->clock, &other->clock);
+    clock_merge(&other->clock, &past);
+    other->clock.of[other->id]++;
+  }
+}
+
 bool thread_has_exited(unsigned id) {
   return threads[id].has_exited;
 }

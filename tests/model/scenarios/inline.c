@@ -1,90 +1,91 @@
-/* The inline path of rota_invoke, which a fork takes when the local queue already has a job. The
- * scheduler has one slot and the thieves are plain threads, so that most steps are the race. */
+/* Hidden forks: the inline path of rota_invoke, and the thieves that ask for or take them. */
 #include "runtime/seat.h"
 #include "tests/model/scenarios/stage.h"
 
-static struct deque *victim;
+static struct seat *victim;
 
 static void steal_and_run(void *arg) {
   (void)arg;
-  for (unsigned tries = 1 + model_choose(4); tries > 0; tries--) {
-    struct job jobs[DEQUE_BATCH];
-    unsigned count = rota__deque_steal(victim, jobs, DEQUE_BATCH);
-    for (unsigned i = 0; i < count; i++)
-      jobs[i].owner->run(this_context(), &jobs[i]);
-    if (count == 0)
+  for (unsigned tries = 1 + model_choose(6); tries > 0; tries--) {
+    struct job job;
+    if (model_choose(3) ? rota__fork_stack_steal(&victim->forks, &job)
+                        : rota__deque_steal(&victim->deque, &job, 1))
+      job.owner->run(this_context(), &job);
+    else
       model_yield();
   }
 }
 
-static unsigned thieves[2];
-static unsigned levels_left, thieves_come_at;
+/* Long enough, at times, for a thief to run out of patience. */
+static void dawdle(void) {
+  for (unsigned yields = model_choose(3) ? 0 : model_choose(40); yields > 0; yields--)
+    model_yield();
+}
 
 static int fork_deeper(void *arg) {
-  if (levels_left == thieves_come_at)
-    for (unsigned i = 0; i < 2; i++)
-      thieves[i] = model_spawn(steal_and_run, NULL);
-  if (levels_left-- == 0)
-    return 0;
-  struct item *item = item_make();
-  CHECK(rota_invoke(fork_deeper, arg, item_task, item) == 0);
-  CHECK(item->is_used);
+  const unsigned *levels = arg;
+  for (unsigned forks = *levels ? 1 + model_choose(2) : 0; forks > 0; forks--) {
+    unsigned below = model_choose(2) ? *levels - 1 : 0;
+    struct item *item = item_make();
+    CHECK(rota_invoke(fork_deeper, &below, item_task, item) == 0);
+    CHECK(item->is_used);
+  }
+  dawdle();
   return 0;
 }
 
-/* Some runs go deep enough for batches to be stolen. */
+static unsigned thieves[2];
+
+static int call_thieves_and_fork(void *levels) {
+  for (unsigned i = 0; i < 2; i++)
+    thieves[i] = model_spawn(steal_and_run, NULL);
+  return fork_deeper(levels);
+}
+
+static int open_the_stack(void *levels) {
+  return rota_invoke(call_thieves_and_fork, levels, item_task, item_make());
+}
+
+/* Some runs go deeper than the stack has records. */
 static void fork_under_thieves(void *arg) {
-  victim = &this_context()->seat->deque;
-  levels_left = 2 + model_choose(DEQUE_BUILT_IN + 1);
-  thieves_come_at = model_choose(levels_left);
-  fork_deeper(arg);
+  (void)arg;
+  victim = this_context()->seat;
+  unsigned levels = 1 + model_choose(FORK_STACK_DEPTH + 1);
+  CHECK(rota_invoke(open_the_stack, &levels, item_task, item_make()) == 0);
   for (unsigned i = 0; i < 2; i++)
     model_join(thieves[i]);
 }
 
-SCENARIO(inline_second_half_goes_to_one_taker, 1000) {
+/* The scheduler has one slot and the thieves are plain threads, so that most steps are the race. */
+SCENARIO(inline_second_half_goes_to_one_taker, 2000) {
   stage_open(1);
   stage_run(fork_under_thieves);
   stage_close();
 }
 
-/* Plain. It stands for the thief's reads of a cell, which are atomic and so cannot race. */
-static bool thief_has_read;
-static struct latch stolen, forked;
-
-static void steal_and_wait(void *arg) {
-  (void)arg;
-  struct job job;
-  thief_has_read = true;
-  CHECK(rota__deque_steal(victim, &job, 1) == 1);
-  model_signal(&stolen);
-  model_await(&forked, 1);
-  job.owner->run(this_context(), &job);
-}
-
-static int check_thief(void *arg) {
-  (void)arg;
-  CHECK(thief_has_read);
-  model_signal(&forked);
+/* Keeps its slot and forks no more, as in a system call. */
+static int await_all_items(void *count) {
+  model_await(&items_used, *(unsigned *)count);
   return 0;
 }
 
-static void fork_after_a_steal(void *arg) {
-  victim = &this_context()->seat->deque;
-  for (unsigned i = 0; i < 2; i++)
-    CHECK(rota_task_start(NULL, item_task, item_make(), NULL) == 0);
-  /* A thread's first fork is never inline. */
-  CHECK(rota_invoke(item_task, item_make(), item_task, item_make()) == 0);
-  unsigned thief = model_spawn(steal_and_wait, NULL);
-  model_await(&stolen, 1);
-  model_allow_idle(2 * MILLISECOND);
-  model_sleep(3 * MILLISECOND / 2); /* until no load can miss the steal */
-  CHECK(rota_invoke(check_thief, arg, item_task, item_make()) == 0);
-  model_join(thief);
+static unsigned levels_left, item_count;
+
+static int fork_and_stop(void *arg) {
+  if (levels_left-- == 0)
+    return await_all_items(&item_count);
+  dawdle();
+  return rota_invoke(fork_and_stop, arg, item_task, item_make());
 }
 
-SCENARIO(inline_push_comes_after_the_steal_that_made_room, 100) {
-  stage_open(1);
-  stage_run(fork_after_a_steal);
+static void run_fork_and_stop(void *arg) {
+  CHECK(fork_and_stop(arg) == 0);
+}
+
+SCENARIO(inline_fork_is_stolen_from_an_owner_that_has_stopped, 1000) {
+  item_count = levels_left = 3 + model_choose(FORK_STACK_DEPTH);
+  stage_open(2);
+  model_allow_idle(SECOND_LOOK_ALLOWANCE);
+  stage_run(run_fork_and_stop);
   stage_close();
 }

@@ -1,0 +1,263 @@
+/* A task that has forked many times hides its forks from thieves. They must behave like others. */
+#include "tests/task/tasks.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+enum { WARM_UP_FORKS = 300, SHALLOW = 10, DEEPER_THAN_THE_RECORDS = 150 };
+
+struct call {
+  rota_task_fn fn;
+  void *arg;
+};
+
+static int warm_up_and_call(void *arg) {
+  const struct call *call = arg;
+  for (int i = 0; i < WARM_UP_FORKS; i++)
+    CHECK_OK(rota_invoke(return_arg, NULL, return_arg, NULL));
+  CHECK(rota_inline_thread.stack_floor != UINTPTR_MAX); /* or the test would prove nothing */
+  return call->fn(call->arg);
+}
+
+/* No other slot may be free meanwhile, since a thief would ask for the forks. */
+static int call_while_hiding(rota_task_fn fn, void *arg) {
+  return rota_invoke(warm_up_and_call, &(struct call){fn, arg}, return_arg, NULL);
+}
+
+/* `depth` nested forks, with `second` as each second half and `innermost` under them all. */
+struct chain {
+  size_t depth;
+  rota_task_fn innermost, second;
+  struct latch seconds;
+  struct holder other_slot;
+  struct gate other_work_ended;
+  size_t forked;
+};
+
+static int descend(void *arg) {
+  struct chain *chain = arg;
+  if (chain->forked++ == chain->depth)
+    return chain->innermost(chain);
+  return rota_invoke(descend, chain, chain->second ? chain->second : arrive, &chain->seconds);
+}
+
+static int run_beside_a_held_slot(struct chain *chain) {
+  hold(&chain->other_slot, rota_scheduler_executor(rota_current_get()));
+  int result = call_while_hiding(descend, chain);
+  let_go(&chain->other_slot);
+  CHECK_EQUAL(latch_count(&chain->seconds), chain->depth);
+  return result;
+}
+
+static int sleep_until_stolen(void *arg) {
+  struct chain *chain = arg;
+  gate_open(&chain->other_slot.released);
+  latch_wait(&chain->seconds, chain->depth);
+  return 0;
+}
+
+static int spin_until_stolen(void *arg) {
+  struct chain *chain = arg;
+  gate_open(&chain->other_slot.released);
+  latch_spin(&chain->seconds, chain->depth);
+  return 0;
+}
+
+static void forks_are_stolen_while_their_owner_sleeps_or_computes(void **state) {
+  (void)state;
+  static const size_t depths[] = {SHALLOW, DEEPER_THAN_THE_RECORDS};
+  for (size_t i = 0; i < COUNT_OF(depths); i++) {
+    CHECK_OK(run_beside_a_held_slot(&(struct chain){depths[i], .innermost = sleep_until_stolen}));
+    CHECK_OK(run_beside_a_held_slot(&(struct chain){depths[i], .innermost = spin_until_stolen}));
+  }
+}
+
+static int wait_with_rota(void *arg) {
+  struct chain *chain = arg;
+  await_arrivals(&chain->seconds, chain->depth);
+  return 0;
+}
+
+static void waiter_leaves_its_forks_to_whoever_gets_the_slot(void **state) {
+  (void)state;
+  CHECK_OK(call_while_hiding(descend, &(struct chain){SHALLOW, .innermost = wait_with_rota}));
+}
+
+static int check_results(void *unused) {
+  (void)unused;
+  CHECK_EQUAL(rota_invoke(return_arg, as_arg(FAILURE), log_word, "b"), FAILURE);
+  CHECK_EQUAL(rota_invoke(log_word, "a", return_arg, as_arg(FAILURE)), FAILURE);
+  CHECK_EQUAL(rota_invoke(return_arg, as_arg(OTHER_FAILURE), return_arg, as_arg(FAILURE)),
+              OTHER_FAILURE);
+  CHECK_EQUAL(rota_invoke(must_not_run, NULL, NULL, NULL), ROTA_EINVAL);
+  CHECK_LOG("b a");
+  return 0;
+}
+
+static void both_halves_run_and_the_error_of_the_first_wins(void **state) {
+  (void)state;
+  CHECK_OK(call_while_hiding(check_results, NULL));
+}
+
+static int fail_if_canceled(void *latch) {
+  int result = rota_is_canceled() ? FAILURE : 0;
+  latch_arrive(latch);
+  return result;
+}
+
+static struct chain canceled_chain;
+
+static int cancel_and_descend(size_t begin, size_t end, void *token) {
+  (void)begin;
+  (void)end;
+  rota_token_cancel(token);
+  CHECK_EQUAL(descend(&canceled_chain), FAILURE);
+  return 0;
+}
+
+static int descend_in_a_canceled_loop(void *token) {
+  return rota_parallel_for(0, 1, cancel_and_descend, token,
+                           &(rota_parallel_options){.token = token});
+}
+
+static void stolen_fork_is_part_of_what_was_running_when_it_was_made(void **state) {
+  (void)state;
+  rota_token *token = new_token();
+  canceled_chain =
+      (struct chain){SHALLOW, .innermost = sleep_until_stolen, .second = fail_if_canceled};
+  hold(&canceled_chain.other_slot, rota_scheduler_executor(rota_current_get()));
+  CHECK_EQUAL(call_while_hiding(descend_in_a_canceled_loop, token), ROTA_ECANCELED);
+  let_go(&canceled_chain.other_slot);
+  rota_token_release(token);
+}
+
+static int count_queued(void *unused) {
+  (void)unused;
+  return (int)stats_of(rota_current_get()).queued;
+}
+
+static void stats_count_them_as_queued(void **state) {
+  (void)state;
+  CHECK_EQUAL(call_while_hiding(descend, &(struct chain){SHALLOW, .innermost = count_queued}),
+              SHALLOW + 1);
+}
+
+static void keep_slot_busy(void *arg) {
+  struct chain *chain = arg;
+  if (latch_count(&chain->seconds) < chain->depth)
+    CHECK_OK(rota_current_schedule(keep_slot_busy, chain));
+  else
+    gate_open(&chain->other_work_ended);
+}
+
+static int spin_beside_endless_work(void *arg) {
+  struct chain *chain = arg;
+  CHECK_OK(rota_current_schedule(keep_slot_busy, chain));
+  spin_until_stolen(chain);
+  gate_spin(&chain->other_work_ended);
+  return 0;
+}
+
+static void they_get_a_turn_when_no_slot_is_ever_free(void **state) {
+  (void)state;
+  CHECK_OK(run_beside_a_held_slot(&(struct chain){3, .innermost = spin_beside_endless_work}));
+}
+
+struct tree {
+  uint64_t seed;
+  unsigned levels;
+  size_t leaves;
+};
+
+/* Now and then a leaf outlasts a thief's patience. */
+static int count_leaves(void *arg) {
+  struct tree *tree = arg;
+  struct rng rng = {tree->seed};
+  if (tree->levels == 0) {
+    if (rng_below(&rng, 500) == 0)
+      spin_for_us(20);
+    tree->leaves++;
+    return 0;
+  }
+  struct tree a = {.seed = rng_next(&rng), .levels = tree->levels - 1};
+  struct tree b = {.seed = rng_next(&rng), .levels = tree->levels - 1};
+  int result = rota_invoke(count_leaves, &a, count_leaves, &b);
+  tree->leaves += a.leaves + b.leaves;
+  return result;
+}
+
+static void each_leaf_of_an_uneven_tree_runs_once(void **state) {
+  (void)state;
+  struct rng rng = rng_for(0);
+  for (size_t round = scaled(40); round > 0; round--) {
+    struct tree tree = {.seed = rng_next(&rng), .levels = 14};
+    CHECK_OK(count_leaves(&tree));
+    CHECK_EQUAL(tree.leaves, 1 << 14);
+  }
+}
+
+static void refuse_membarrier(void) {
+  struct sock_filter rules[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_membarrier, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  };
+  CHECK_OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+  CHECK_OK(
+      prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(rules), rules}));
+}
+
+static int steal_from_a_sleeper(void *unused) {
+  (void)unused;
+  return run_beside_a_held_slot(&(struct chain){SHALLOW, .innermost = sleep_until_stolen});
+}
+
+static int check_that_nothing_is_hidden(void *unused) {
+  (void)unused;
+  for (int i = 0; i < WARM_UP_FORKS; i++)
+    CHECK_OK(rota_invoke(return_arg, NULL, return_arg, NULL));
+  CHECK(rota_inline_thread.stack_floor == UINTPTR_MAX);
+  return 0;
+}
+
+static int fork_in_peace(void *unused) {
+  return rota_invoke(check_that_nothing_is_hidden, unused, return_arg, unused);
+}
+
+static void steal_in_child(void *is_sandboxed) {
+  const rota_policy two_slots = {.min_concurrency = 2, .max_concurrency = 2};
+  if (is_sandboxed)
+    refuse_membarrier();
+  CHECK_OK(run_under_policy(&two_slots, steal_from_a_sleeper, NULL));
+  /* Forks go on being hidden only if the fence worked. */
+  if (is_sandboxed)
+    CHECK_OK(run_under_policy(&(rota_policy){.max_concurrency = 1}, fork_in_peace, NULL));
+  else
+    CHECK_OK(run_under_policy(&two_slots, steal_from_a_sleeper, NULL));
+}
+
+static void they_are_stolen_in_a_forked_child_even_in_a_sandbox(void **state) {
+  (void)state;
+  if (!child_can_start_threads())
+    skip();
+  run_in_child(steal_in_child, NULL, NULL);
+  run_in_child(steal_in_child, as_arg(true), NULL);
+}
+
+int main(int argc, char **argv) {
+  const struct CMUnitTest tests[] = {
+      TEST_IN_TASK(forks_are_stolen_while_their_owner_sleeps_or_computes, 2),
+      TEST_FROM_EACH_CALLER(waiter_leaves_its_forks_to_whoever_gets_the_slot, 1),
+      TEST_FROM_EACH_CALLER(both_halves_run_and_the_error_of_the_first_wins, 1),
+      TEST_IN_TASK(stolen_fork_is_part_of_what_was_running_when_it_was_made, 2),
+      TEST_IN_TASK(stats_count_them_as_queued, 1),
+      TEST_IN_TASK(they_get_a_turn_when_no_slot_is_ever_free, 2),
+      TEST_EVERYWHERE(each_leaf_of_an_uneven_tree_runs_once),
+      TEST(they_are_stolen_in_a_forked_child_even_in_a_sandbox),
+  };
+  return RUN_TESTS(tests, argc, argv);
+}
