@@ -27,6 +27,16 @@ static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount) {
   store_relaxed(counter, load_relaxed(counter) + amount);
 }
 
+/* Starts to fetch a line that will be written. gcc's built-in only reads it, unless told the CPU.
+ */
+static inline void prefetch_for_write(const void *address) {
+#if defined(__x86_64__)
+  __asm__("prefetchw %0" : : "m"(*(const char *)address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 /* One step of a spin. */
 static inline void cpu_relax(void) {
 #if defined(__x86_64__)

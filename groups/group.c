@@ -18,8 +18,11 @@ void rota__group_init(struct group *group, struct rotation *rotation,
 }
 
 static void admit_arrivals(struct rotation *rotation) {
-  for (struct inbox_link *link = inbox_take_all(&rotation->arrivals); link; link = link->next)
-    list_append(&rotation->order, &container_of(link, struct group, arrival)->link);
+  for (struct inbox_link *link = inbox_take_all(&rotation->arrivals); link; link = link->next) {
+    struct group *group = container_of(link, struct group, arrival);
+    store_relaxed(&group->served_round, group->arrival_round);
+    list_append(&rotation->order, &group->link);
+  }
 }
 
 static struct group *front(struct rotation *rotation) {
@@ -82,6 +85,7 @@ bool rota__rotation_has_overdue(struct rotation *rotation, unsigned depth) {
 
 bool rota__group_list(struct group *group) {
   struct rotation *rotation = group->rotation;
+  prefetch_for_write(&group->state);
   atomic_fetch_add(&rotation->listed, 1);
   uint64_t state = atomic_load(&group->state);
   do {
@@ -90,7 +94,7 @@ bool rota__group_list(struct group *group) {
       return state & GROUP_LISTED;
     }
   } while (!atomic_compare_exchange_weak(&group->state, &state, state | GROUP_LISTED));
-  store_relaxed(&group->served_round, load_relaxed(&rotation->round));
+  group->arrival_round = load_relaxed(&rotation->round);
   inbox_push(&rotation->arrivals, &group->arrival);
   return true;
 }
@@ -100,7 +104,8 @@ bool rota__group_list(struct group *group) {
 static bool leave_order(struct group *group) {
   struct rotation *rotation = group->rotation;
   uv_mutex_lock(&rotation->lock);
-  admit_arrivals(rotation);
+  if (!list_is_linked(&group->link))
+    admit_arrivals(rotation);
   bool linked = list_is_linked(&group->link);
   if (linked) {
     list_remove(&group->link);

@@ -51,8 +51,10 @@ struct group {
   unsigned max_concurrency;
   bool keeps_segments; /* never trims its FIFO */
 
-  _Atomic uint64_t state;    /* references, permits and GROUP_LISTED */
-  struct inbox_link arrival; /* belongs to whoever sets GROUP_LISTED, until it is admitted */
+  _Atomic uint64_t state; /* references, permits and GROUP_LISTED */
+  /* These belong to whoever sets GROUP_LISTED, until the group is admitted. */
+  struct inbox_link arrival;
+  uint64_t arrival_round;
 
   struct fifo fifo;
   _Atomic bool taking;           /* its holder is the FIFO's consumer */

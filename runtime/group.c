@@ -57,8 +57,10 @@ static inline int enqueue(rota_group *group, const struct job *job) {
   rota_scheduler *scheduler = group->executor.scheduler;
   for (;;) {
     struct fifo_ticket ticket;
+    __builtin_prefetch(&group->queue.state);
     if (unlikely(!fifo_reserve(&group->queue.fifo, &ticket)))
       return ROTA_ENOMEM;
+    prefetch_for_write(&ticket.cell->owner);
     bool may_start = group_offer(&group->queue);
     uint32_t state = atomic_load(&scheduler->pool.state);
     int error = unlikely(state & POOL_NOT_OPEN) ? confirm_open(&scheduler->pool, &ticket) : 0;
