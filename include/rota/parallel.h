@@ -102,8 +102,9 @@ typedef int (*rota_compare_fn)(const void *a, const void *b, void *arg);
 
 /**
  * Sorts `count` records of `size` bytes, and keeps equal ones in order. `compare` may get copies of
- * the records. It needs memory for a copy of the array, and two pointers for each record above 512
- * bytes.
+ * the records. It needs memory for a copy of the array, and two pointers for each record above 64
+ * bytes. If keys repeat often, it is faster with about 3 more bytes for each record, but can do
+ * without them.
  *
  * After ROTA_ENOMEM the array is untouched. A sort that is canceled, or whose `compare` contradicts
  * itself, leaves the same records in some order.

@@ -1,4 +1,5 @@
-/* Merging, for a comparison that is a call through a pointer.
+/* The inner loops of the sort, compiled for each common size of record. Most are for merging, with
+ * a comparison that is a call through a pointer.
  *
  * On random keys a branch on its answer is mispredicted half the time, so the answer only ever goes
  * into arithmetic. Each step then waits for the one before, so a merge works from both ends at once
@@ -15,7 +16,7 @@
 #include <string.h>
 
 #define BATCH 16U
-#define SHORT_RUN 64U /* up to this it is merged without looking for streaks */
+#define DEAL_GROUP 4U
 
 /* Inlined into each set of kernels, where `size` is a constant. */
 #define SPECIALISED static inline __attribute__((always_inline))
@@ -54,30 +55,29 @@ SPECIALISED void copy_record(char *restrict to, const char *restrict from, size_
 }
 
 /* All ones if `right` must go before `left`, else 0. */
-SPECIALISED ptrdiff_t inversion_mask(const struct order *order, const char *left,
-                                     const char *right) {
-  return -(ptrdiff_t)(order->compare(right, left, order->arg) < 0);
+SPECIALISED ptrdiff_t inversion_mask(struct order order, const char *left, const char *right) {
+  return -(ptrdiff_t)(compare_records(order, right, left) < 0);
 }
 
-SPECIALISED void step_front(const struct order *order, struct merge *merge, size_t size) {
+SPECIALISED void step_front(struct order order, struct merge *merge) {
   const char *left = merge->left.begin;
   const char *right = merge->right.begin;
   ptrdiff_t inverted = inversion_mask(order, left, right);
-  copy_record(merge->out, left + ((right - left) & inverted), size);
-  merge->out += size;
-  merge->left.begin += size & (size_t)~inverted;
-  merge->right.begin += size & (size_t)inverted;
+  copy_record(merge->out, left + ((right - left) & inverted), order.size);
+  merge->out += order.size;
+  merge->left.begin += order.size & (size_t)~inverted;
+  merge->right.begin += order.size & (size_t)inverted;
 }
 
-SPECIALISED void step_both_ends(const struct order *order, struct merge *merge, size_t size) {
-  step_front(order, merge, size);
-  const char *left = merge->left.end - size;
-  const char *right = merge->right.end - size;
+SPECIALISED void step_both_ends(struct order order, struct merge *merge) {
+  step_front(order, merge);
+  const char *left = merge->left.end - order.size;
+  const char *right = merge->right.end - order.size;
   ptrdiff_t inverted = inversion_mask(order, left, right);
-  merge->out_end -= size;
-  copy_record(merge->out_end, right + ((left - right) & inverted), size);
-  merge->left.end -= size & (size_t)inverted;
-  merge->right.end -= size & (size_t)~inverted;
+  merge->out_end -= order.size;
+  copy_record(merge->out_end, right + ((left - right) & inverted), order.size);
+  merge->left.end -= order.size & (size_t)inverted;
+  merge->right.end -= order.size & (size_t)~inverted;
 }
 
 static bool has_both_runs(const struct merge *merge) {
@@ -85,11 +85,11 @@ static bool has_both_runs(const struct merge *merge) {
 }
 
 /* How many records in a row, at one end of the merge, come from one run. */
-static size_t streak_length(const struct order *order, const struct merge *merge, bool is_left,
+static size_t streak_length(struct order order, const struct merge *merge, bool is_left,
                             bool at_back) {
   struct run run = is_left ? merge->left : merge->right;
   struct run other = is_left ? merge->right : merge->left;
-  size_t size = order->size;
+  size_t size = order.size;
   const char *rival = at_back ? other.end - size : other.begin;
   size_t low = 0;
   size_t high = bytes_of(run) / size;
@@ -106,11 +106,10 @@ static size_t streak_length(const struct order *order, const struct merge *merge
   return low;
 }
 
-static void take_streak(const struct order *order, struct merge *merge, bool is_left,
-                        bool at_back) {
+static void take_streak(struct order order, struct merge *merge, bool is_left, bool at_back) {
   if (!has_both_runs(merge))
     return;
-  size_t bytes = streak_length(order, merge, is_left, at_back) * order->size;
+  size_t bytes = streak_length(order, merge, is_left, at_back) * order.size;
   struct run *run = is_left ? &merge->left : &merge->right;
   if (at_back) {
     run->end -= bytes;
@@ -129,11 +128,11 @@ SPECIALISED bool is_streak(ptrdiff_t left_bytes, size_t size) {
 }
 
 /* By value, so that the caller's merge can stay in registers. */
-static NOINLINE struct merge take_streaks(const struct order *order, struct merge merge,
+static NOINLINE struct merge take_streaks(struct order order, struct merge merge,
                                           ptrdiff_t front_bytes, ptrdiff_t back_bytes) {
-  if (is_streak(front_bytes, order->size))
+  if (is_streak(front_bytes, order.size))
     take_streak(order, &merge, front_bytes != 0, false);
-  if (is_streak(back_bytes, order->size))
+  if (is_streak(back_bytes, order.size))
     take_streak(order, &merge, back_bytes != 0, true);
   return merge;
 }
@@ -147,18 +146,32 @@ SPECIALISED struct merge merge_begin(struct run left, struct run right, char *ou
   return (struct merge){left, right, out, out + bytes_of(left) + bytes_of(right)};
 }
 
-SPECIALISED void merge_runs(const struct order *order, struct run left, struct run right, char *out,
-                            size_t size) {
+/* The next batch may compare any of these, and would wait for each miss in turn. */
+SPECIALISED void prefetch_pointed_to(struct run run) {
+  const char *const *begin = (const char *const *)run.begin;
+  const char *const *end = (const char *const *)run.end;
+  if (bytes_of(run) / sizeof *begin / 2 >= BATCH)
+    for (size_t i = 0; i < BATCH; i++) {
+      __builtin_prefetch(begin[BATCH + i]);
+      __builtin_prefetch(*(end - BATCH - 1 - i));
+    }
+}
+
+SPECIALISED void merge_runs(struct order order, struct run left, struct run right, char *out) {
   struct merge merge = merge_begin(left, right, out);
   while (has_both_runs(&merge)) {
     size_t shorter = smaller(bytes_of(merge.left), bytes_of(merge.right));
-    bool is_short = shorter < BATCH * size;
+    bool is_short = shorter < BATCH * order.size;
+    if (order.is_indirect) {
+      prefetch_pointed_to(merge.left);
+      prefetch_pointed_to(merge.right);
+    }
     struct run before = merge.left;
-    for (char *stop = merge.out + smaller(shorter, BATCH * size); merge.out != stop;)
-      step_both_ends(order, &merge, size);
+    for (char *stop = merge.out + smaller(shorter, BATCH * order.size); merge.out != stop;)
+      step_both_ends(order, &merge);
     ptrdiff_t front_bytes = merge.left.begin - before.begin;
     ptrdiff_t back_bytes = before.end - merge.left.end;
-    if (!is_short && (is_streak(front_bytes, size) || is_streak(back_bytes, size)))
+    if (!is_short && (is_streak(front_bytes, order.size) || is_streak(back_bytes, order.size)))
       merge = take_streaks(order, merge, front_bytes, back_bytes);
   }
   if (merge.left.begin > merge.left.end || merge.right.begin > merge.right.end)
@@ -168,69 +181,79 @@ SPECIALISED void merge_runs(const struct order *order, struct run left, struct r
 }
 
 /* Merges two runs of `half` bytes, two records or more, in steps that need no checks at all. */
-SPECIALISED void merge_halves(const struct order *order, const char *from, size_t half, char *out,
-                              size_t size) {
+SPECIALISED void merge_halves(struct order order, const char *from, size_t half, char *out) {
   struct run left = {from, from + half};
   struct run right = {left.end, left.end + half};
   struct merge merge = merge_begin(left, right, out);
   do
-    step_both_ends(order, &merge, size);
-  while (merge.out_end - merge.out > (ptrdiff_t)(2 * size));
-  step_front(order, &merge, size);
+    step_both_ends(order, &merge);
+  while (merge.out_end - merge.out > (ptrdiff_t)(2 * order.size));
+  step_front(order, &merge);
   /* The last record needs no comparison. */
   size_t left_over = bytes_of(merge.left);
   ptrdiff_t is_left = -(ptrdiff_t)(left_over != 0);
-  if (likely(left_over <= size))
+  if (likely(left_over <= order.size))
     copy_record(merge.out, merge.right.begin + ((merge.left.begin - merge.right.begin) & is_left),
-                size);
+                order.size);
   else
     concatenate(left, right, out);
 }
 
 /* Merges each two runs of `run_bytes` into one. */
-SPECIALISED void merge_pass(const struct order *order, const struct sort_kernels *kernels,
-                            struct run all, size_t run_bytes, char *out, size_t size) {
+SPECIALISED void merge_pass(struct order order, const struct sort_kernels *kernels, struct run all,
+                            size_t run_bytes, char *out) {
   const char *from = all.begin;
-  if (run_bytes <= SHORT_RUN * size)
-    for (; (size_t)(all.end - from) >= 2 * run_bytes; from += 2 * run_bytes)
-      merge_halves(order, from, run_bytes, out + (from - all.begin), size);
-  while (from != all.end) {
+  for (; (size_t)(all.end - from) >= 2 * run_bytes; from += 2 * run_bytes)
+    merge_halves(order, from, run_bytes, out + (from - all.begin));
+  if (from != all.end) {
+    struct order whole = order; /* a copy, so that the fields of `order` stay constants */
     const char *middle = from + smaller(run_bytes, (size_t)(all.end - from));
-    const char *end = middle + smaller(run_bytes, (size_t)(all.end - middle));
-    kernels->merge(order, (struct run){from, middle}, (struct run){middle, end},
+    kernels->merge(&whole, (struct run){from, middle}, (struct run){middle, all.end},
                    out + (from - all.begin));
-    from = end;
   }
 }
 
 /* The first pass, which needs only one comparison for two records. */
-SPECIALISED void order_pairs(const struct order *order, struct run all, char *out, size_t size) {
+SPECIALISED void order_pairs(struct order order, struct run all, char *out) {
   const char *pair = all.begin;
-  for (; (size_t)(all.end - pair) > size; pair += 2 * size, out += 2 * size) {
-    size_t first = size & (size_t)inversion_mask(order, pair, pair + size);
-    copy_record(out, pair + first, size);
-    copy_record(out + size, pair + (size - first), size);
+  for (; (size_t)(all.end - pair) > order.size; pair += 2 * order.size, out += 2 * order.size) {
+    size_t first = order.size & (size_t)inversion_mask(order, pair, pair + order.size);
+    copy_record(out, pair + first, order.size);
+    copy_record(out + order.size, pair + (order.size - first), order.size);
   }
   if (pair != all.end)
-    copy_record(out, pair, size);
+    copy_record(out, pair, order.size);
 }
 
-SPECIALISED void sort_records(struct algorithm *algorithm, const struct order *order,
-                              const struct sort_kernels *kernels, char *records, char *scratch,
-                              size_t count, size_t size) {
-  size_t bytes = count * size;
+SPECIALISED char *sort_block(struct order order, const struct sort_kernels *kernels, char *records,
+                             char *scratch, size_t bytes) {
   char *from = scratch;
   char *to = records;
-  order_pairs(order, (struct run){records, records + bytes}, scratch, size);
-  for (size_t run_bytes = 2 * size; run_bytes < bytes && rota__algorithm_checkpoint(algorithm);
-       run_bytes *= 2) {
-    merge_pass(order, kernels, (struct run){from, from + bytes}, run_bytes, to, size);
+  order_pairs(order, (struct run){records, records + bytes}, scratch);
+  for (size_t run_bytes = 2 * order.size; run_bytes < bytes; run_bytes *= 2) {
+    merge_pass(order, kernels, (struct run){from, from + bytes}, run_bytes, to);
     char *merged = to;
     to = from;
     from = merged;
   }
-  if (from != records)
-    memcpy(records, from, bytes);
+  return from;
+}
+
+/* In groups, so that fewer loads wait behind a store whose address is not known yet. */
+SPECIALISED void deal(struct run all, const uint16_t *buckets, size_t *places, char *out,
+                      size_t size) {
+  const char *record = all.begin;
+  for (; (size_t)(all.end - record) >= DEAL_GROUP * size; buckets += DEAL_GROUP) {
+    uint16_t group[DEAL_GROUP];
+    size_t targets[DEAL_GROUP];
+    memcpy(group, buckets, sizeof group);
+    for (size_t i = 0; i < DEAL_GROUP; i++)
+      targets[i] = places[group[i]]++;
+    for (size_t i = 0; i < DEAL_GROUP; i++, record += size)
+      copy_record(out + targets[i] * size, record, size);
+  }
+  for (; record != all.end; record += size)
+    copy_record(out + places[*buckets++]++ * size, record, size);
 }
 
 SPECIALISED void swap_ends(char *low, char *high, size_t count, size_t size) {
@@ -247,32 +270,46 @@ SPECIALISED void swap_ends(char *low, char *high, size_t count, size_t size) {
 }
 
 /* `fixed_size` is 0 for records of any size. */
-#define DEFINE_KERNELS(name, fixed_size)                                                           \
+SPECIALISED struct order specialise(const struct order *order, size_t fixed_size,
+                                    bool is_indirect) {
+  return (struct order){order->compare, order->arg, fixed_size ? fixed_size : order->size,
+                        is_indirect};
+}
+
+#define DEFINE_KERNELS(name, fixed_size, is_indirect)                                              \
   static const struct sort_kernels name;                                                           \
   static void name##_merge(const struct order *order, struct run left, struct run right,           \
                            char *out) {                                                            \
-    merge_runs(order, left, right, out, (fixed_size) ? (fixed_size) : order->size);                \
+    merge_runs(specialise(order, fixed_size, is_indirect), left, right, out);                      \
   }                                                                                                \
-  static void name##_sort(struct algorithm *algorithm, const struct order *order, char *records,   \
-                          char *scratch, size_t count) {                                           \
-    sort_records(algorithm, order, &(name), records, scratch, count,                               \
-                 (fixed_size) ? (fixed_size) : order->size);                                       \
+  static char *name##_sort_block(const struct order *order, char *records, char *scratch,          \
+                                 size_t bytes) {                                                   \
+    return sort_block(specialise(order, fixed_size, is_indirect), &(name), records, scratch,       \
+                      bytes);                                                                      \
+  }                                                                                                \
+  static void name##_deal(struct run all, const uint16_t *buckets, size_t *places, char *out,      \
+                          size_t size) {                                                           \
+    deal(all, buckets, places, out, (fixed_size) ? (fixed_size) : size);                           \
   }                                                                                                \
   static void name##_swap_ends(char *low, char *high, size_t count, size_t size) {                 \
     swap_ends(low, high, count, (fixed_size) ? (fixed_size) : size);                               \
   }                                                                                                \
-  static const struct sort_kernels name = {name##_merge, name##_sort, name##_swap_ends}
+  static const struct sort_kernels name = {name##_merge, name##_sort_block, name##_deal,           \
+                                           name##_swap_ends}
 
-DEFINE_KERNELS(for_4_bytes, 4U);
-DEFINE_KERNELS(for_8_bytes, 8U);
-DEFINE_KERNELS(for_12_bytes, 12U);
-DEFINE_KERNELS(for_16_bytes, 16U);
-DEFINE_KERNELS(for_24_bytes, 24U);
-DEFINE_KERNELS(for_32_bytes, 32U);
-DEFINE_KERNELS(for_any_size, 0U);
+DEFINE_KERNELS(for_4_bytes, 4U, false);
+DEFINE_KERNELS(for_8_bytes, 8U, false);
+DEFINE_KERNELS(for_12_bytes, 12U, false);
+DEFINE_KERNELS(for_16_bytes, 16U, false);
+DEFINE_KERNELS(for_24_bytes, 24U, false);
+DEFINE_KERNELS(for_32_bytes, 32U, false);
+DEFINE_KERNELS(for_any_size, 0U, false);
+DEFINE_KERNELS(for_pointers, sizeof(void *), true);
 
-const struct sort_kernels *rota__sort_kernels(size_t size) {
-  switch (size) {
+const struct sort_kernels *rota__sort_kernels(const struct order *order) {
+  if (order->is_indirect)
+    return &for_pointers;
+  switch (order->size) {
   case 4:
     return &for_4_bytes;
   case 8:
@@ -297,7 +334,7 @@ size_t rota__merge_split(const struct order *order, struct run left, struct run 
   size_t high = smaller(count, bytes_of(left) / size);
   while (low < high) {
     size_t probe = low + (high - low) / 2;
-    if (inversion_mask(order, left.begin + probe * size, right.begin + (count - probe - 1) * size))
+    if (inversion_mask(*order, left.begin + probe * size, right.begin + (count - probe - 1) * size))
       high = probe;
     else
       low = probe + 1;

@@ -81,6 +81,29 @@ static void large_records_stay_untouched(void **state) {
   assert_true(fail_each_allocation(sort_large_records, &(struct trial){.count = 256}) >= 3);
 }
 
+/* The second byte of a record counts the earlier ones with its key. */
+static int sort_few_keys(const struct trial *trial) {
+  enum { KEYS = 8 };
+  uint8_t(*records)[2] = array_new(trial->count, sizeof *records);
+  for (size_t i = 0; i < trial->count; i++) {
+    records[i][0] = (uint8_t)(i % KEYS);
+    records[i][1] = (uint8_t)(i / KEYS);
+  }
+  int result =
+      rota_parallel_sort(records, trial->count, sizeof *records, compare_first_bytes, NULL, NULL);
+  for (size_t i = 0; i < trial->count; i++)
+    CHECK_EQUAL(result == 0 ? records[i][0] * (trial->count / KEYS) + records[i][1]
+                            : records[i][1] * (size_t)KEYS + records[i][0],
+                i);
+  free(records);
+  return result;
+}
+
+static void repeated_keys_need_no_memory_but_the_copy(void **state) {
+  (void)state;
+  assert_int_equal(fail_each_allocation(sort_few_keys, &(struct trial){.count = 2048}), 1);
+}
+
 static void a_count_beyond_memory_is_refused_before_any_comparison(void **state) {
   (void)state;
   assert_int_equal(rota_parallel_sort(as_arg(1), PTRDIFF_MAX, 1, compare_first_bytes, NULL, NULL),
@@ -121,6 +144,7 @@ int main(int argc, char **argv) {
       TEST_WITH_WORKERS(each_algorithm_fails_cleanly_or_gets_by, 1),
       TEST_WITH_WORKERS(each_algorithm_fails_cleanly_or_gets_by, 4),
       TEST_WITH_WORKERS(large_records_stay_untouched, 1),
+      TEST_WITH_WORKERS(repeated_keys_need_no_memory_but_the_copy, 1),
       TEST(a_count_beyond_memory_is_refused_before_any_comparison),
       TEST(a_reduce_without_memory_gives_the_identity),
       TEST(local_storage_recovers),

@@ -8,6 +8,8 @@
 enum shape {
   RANDOM,
   FEW_KEYS,
+  ONE_HEAVY_KEY,
+  SKEWED_KEYS,
   ALL_EQUAL,
   ASCENDING,
   DESCENDING,
@@ -17,6 +19,7 @@ enum shape {
   NEARLY_ASCENDING,
   SAWTOOTH,
   ORGAN_PIPE,
+  SHORT_SLOPES,
   SHAPES
 };
 
@@ -37,6 +40,10 @@ static size_t key_for(enum shape shape, size_t i, size_t count, struct rng *rng)
   switch (shape) {
   case FEW_KEYS:
     return rng_below(rng, 5);
+  case ONE_HEAVY_KEY:
+    return rng_below(rng, 5) ? count / 2 : rng_below(rng, count);
+  case SKEWED_KEYS:
+    return count / (1 + rng_below(rng, count));
   case ALL_EQUAL:
     return 1;
   case ASCENDING:
@@ -55,6 +62,8 @@ static size_t key_for(enum shape shape, size_t i, size_t count, struct rng *rng)
     return i % 97;
   case ORGAN_PIPE:
     return i < count / 2 ? i : count - i;
+  case SHORT_SLOPES:
+    return (i / 150 % 2 ? i : count - i) / (1 + i / 300 % 5);
   default:
     return rng_below(rng, count);
   }
@@ -154,11 +163,12 @@ static void a_long_array_is_sorted_stably(void **state) {
   (void)state;
   check_sort(RANDOM, scaled(270001), 16, 0);
   check_sort(FEW_KEYS, scaled(70001), 64, 0);
+  check_sort(ONE_HEAVY_KEY, scaled(270001), 8, 0);
 }
 
 static void records_of_each_size_are_sorted_stably(void **state) {
   (void)state;
-  static const enum shape shapes[] = {RANDOM, FEW_KEYS, DESCENDING};
+  static const enum shape shapes[] = {RANDOM, FEW_KEYS, ONE_HEAVY_KEY, DESCENDING};
   for (size_t i = 0; i < COUNT_OF(record_sizes); i++)
     for (size_t j = 0; j < COUNT_OF(shapes); j++) {
       check_sort(shapes[j], 2 + j, record_sizes[i], 0);
@@ -175,9 +185,11 @@ static int compare_aligned(const void *a, const void *b, void *records) {
 static void copies_are_aligned_as_the_records_are(void **state) {
   (void)state;
   for (size_t size = 2; size <= 1024; size *= 2) {
-    struct records records = records_new(RANDOM, 1100, size);
-    assert_int_equal(sort_by(&records, compare_aligned, 0), 0);
-    records_free(&records);
+    for (enum shape shape = RANDOM; shape <= ONE_HEAVY_KEY; shape++) {
+      struct records records = records_new(shape, 1100, size);
+      assert_int_equal(sort_by(&records, compare_aligned, 0), 0);
+      records_free(&records);
+    }
   }
 }
 
@@ -200,9 +212,43 @@ static void order_in_the_input_saves_comparisons(void **state) {
   enum { LOG_COUNT = 16, COUNT = 1 << LOG_COUNT };
   assert_int_equal(comparisons_for(ASCENDING, COUNT), COUNT - 1);
   assert_int_equal(comparisons_for(DESCENDING, COUNT), COUNT - 1);
-  assert_in_range(comparisons_for(FEW_KEYS, COUNT), COUNT, COUNT * 11);
+  assert_in_range(comparisons_for(DESCENDING_WITH_TIES, COUNT), COUNT, COUNT * 3);
+  assert_in_range(comparisons_for(ASCENDING_BUT_FOR_THE_LAST, COUNT), COUNT, COUNT * 3);
   assert_in_range(comparisons_for(NEARLY_ASCENDING, COUNT), COUNT, COUNT * 11);
   assert_in_range(comparisons_for(RANDOM, COUNT), COUNT, COUNT * LOG_COUNT);
+}
+
+static void repeated_keys_save_comparisons(void **state) {
+  (void)state;
+  enum { COUNT = 1 << 16 };
+  assert_in_range(comparisons_for(FEW_KEYS, COUNT), COUNT, COUNT * 3);
+  assert_in_range(comparisons_for(ONE_HEAVY_KEY, COUNT), COUNT, COUNT * 5);
+  assert_in_range(comparisons_for(SKEWED_KEYS, COUNT), COUNT, COUNT * 4);
+}
+
+/* The first copies to be compared are the sample. This gives their originals the key 0. */
+static int compare_and_rig_the_sample(const void *a, const void *b, void *arg) {
+  struct records *records = arg;
+  size_t bytes = records->count * records->size;
+  if ((uintptr_t)a - (uintptr_t)records->bytes >= bytes && ++records->comparisons <= 100)
+    for (size_t at = 0; at < bytes; at += records->size)
+      if (!memcmp(records->original + at, a, records->size) ||
+          !memcmp(records->original + at, b, records->size))
+        memset(records->original + at, 0, key_bytes(records->size));
+  return compare_keys(a, b, records);
+}
+
+static void a_misleading_sample_costs_one_more_pass(void **state) {
+  (void)state;
+  enum { LOG_COUNT = 13, COUNT = 1 << LOG_COUNT, SIZE = 16 };
+  struct records records = records_new(RANDOM, COUNT, SIZE);
+  assert_int_equal(sort_by(&records, compare_and_rig_the_sample, 0), 0);
+  memcpy(records.bytes, records.original, records.count * SIZE);
+  records.comparisons = 0;
+  assert_int_equal(sort_by(&records, compare_and_count, 0), 0);
+  assert_sorted_stably(&records);
+  assert_in_range(records.comparisons, COUNT * LOG_COUNT, COUNT * (LOG_COUNT + 1));
+  records_free(&records);
 }
 
 static int compare_at_random(const void *a, const void *b, void *arg) {
@@ -246,9 +292,27 @@ static void an_inconsistent_order_leaves_a_permutation(void **state) {
   }
 }
 
+static int compare_truly_at_first(const void *a, const void *b, void *arg) {
+  struct records *records = arg;
+  if (records->comparisons > records->count / 2)
+    return compare_at_random(a, b, records);
+  return compare_and_count(a, b, records);
+}
+
+static void an_order_that_fails_after_the_sample_leaves_a_permutation(void **state) {
+  struct rng rng = rng_for(((struct fixture *)*state)->workers);
+  for (size_t i = 0; i < COUNT_OF(record_sizes); i++) {
+    struct records records = records_new(i % 2 ? FEW_KEYS : ONE_HEAVY_KEY,
+                                         1024 + rng_below(&rng, 4096), record_sizes[i]);
+    assert_int_equal(sort_by(&records, compare_truly_at_first, 0), 0);
+    assert_permutation(&records);
+    records_free(&records);
+  }
+}
+
 static void cancel_all_through_a_sort(enum shape shape, size_t size) {
   enum { COUNT = 1500 };
-  size_t stride = (shape == DESCENDING ? COUNT / 10 : COUNT / 3) * (UNDER_TSAN ? 3 : 1);
+  size_t stride = (shape == RANDOM ? COUNT / 3 : COUNT / 10) * (UNDER_TSAN ? 3 : 1);
   for (size_t cancel_at = 1;; cancel_at += stride) {
     struct records records = records_new(shape, COUNT, size);
     records.token = new_token();
@@ -268,17 +332,28 @@ static void a_cancel_in_any_step_leaves_a_permutation(void **state) {
   cancel_all_through_a_sort(RANDOM, 12);
   cancel_all_through_a_sort(RANDOM, 520);
   cancel_all_through_a_sort(DESCENDING, 8);
+  cancel_all_through_a_sort(DESCENDING_WITH_TIES, 8);
+  cancel_all_through_a_sort(ONE_HEAVY_KEY, 12);
+  cancel_all_through_a_sort(ONE_HEAVY_KEY, 72);
+}
+
+static void cancel_a_long_sort(enum shape shape, size_t cancel_at) {
+  struct records records = records_new(shape, 200000, 16);
+  records.token = new_token();
+  records.cancel_at = cancel_at;
+  assert_int_equal(sort_by(&records, compare_and_count, 0), ROTA_ECANCELED);
+  assert_in_range(records.comparisons, cancel_at, cancel_at + records.count / 4);
+  assert_permutation(&records);
+  rota_token_release(records.token);
+  records_free(&records);
 }
 
 static void a_cancel_cuts_a_long_sort_short(void **state) {
   (void)state;
-  struct records records = records_new(RANDOM, 200000, 16);
-  records.token = new_token();
-  records.cancel_at = 1000;
-  assert_int_equal(sort_by(&records, compare_and_count, 0), ROTA_ECANCELED);
-  assert_in_range(records.comparisons, 1000, 2 * records.count);
-  rota_token_release(records.token);
-  records_free(&records);
+  cancel_a_long_sort(RANDOM, 1000);
+  cancel_a_long_sort(RANDOM, 300000);
+  cancel_a_long_sort(ONE_HEAVY_KEY, 50000);
+  cancel_a_long_sort(ONE_HEAVY_KEY, 600000);
 }
 
 static void bad_arguments_are_refused(void **state) {
@@ -303,6 +378,9 @@ int main(int argc, char **argv) {
       TEST_AT_EACH_SIZE(records_of_each_size_are_sorted_stably),
       TEST_WITH_WORKERS(copies_are_aligned_as_the_records_are, 2),
       TEST_WITH_WORKERS(order_in_the_input_saves_comparisons, 2),
+      TEST_WITH_WORKERS(repeated_keys_save_comparisons, 2),
+      TEST_WITH_WORKERS(a_misleading_sample_costs_one_more_pass, 2),
+      TEST_AT_EACH_SIZE(an_order_that_fails_after_the_sample_leaves_a_permutation),
       TEST_AT_EACH_SIZE(an_inconsistent_order_leaves_a_permutation),
       TEST_AT_EACH_SIZE(a_cancel_in_any_step_leaves_a_permutation),
       TEST_WITH_WORKERS(a_cancel_cuts_a_long_sort_short, 1),
