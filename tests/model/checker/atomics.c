@@ -185,6 +185,10 @@ static bool compare_and_swap(volatile void *address, size_t size, struct swap *s
   }                                                                                                \
   EXPORT(void, __tsan_atomic##bits##_store,                                                        \
          (volatile void *address, uint##bits##_t value, int order)) {                              \
+    if (!running) { /* in a constructor */                                                         \
+      *(volatile uint##bits##_t *)address = value;                                                 \
+      return;                                                                                      \
+    }                                                                                              \
     NOTE_SITE();                                                                                   \
     append(history_of(address, sizeof value), address, sizeof value,                               \
            (struct store){.value = value}, order);                                                 \
