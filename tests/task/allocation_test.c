@@ -70,6 +70,42 @@ static void deep_fork_works_without_memory(void **state) {
   CHECK_EQUAL(result, 1001);
 }
 
+enum { HIDDEN_FORKS = 10 };
+
+struct hiding {
+  size_t forked;
+  struct latch seconds;
+};
+
+static int hide_forks_and_wait(void *arg) {
+  struct hiding *hiding = arg;
+  if (hiding->forked++ < HIDDEN_FORKS)
+    return rota_invoke(hide_forks_and_wait, hiding, arrive, &hiding->seconds);
+  CHECK(rota_inline_thread.stack_floor != UINTPTR_MAX); /* or the test would prove nothing */
+  await_arrivals(&hiding->seconds, HIDDEN_FORKS);
+  return 0;
+}
+
+static int fill_the_local_queue_and_hide_forks(void *hiding) {
+  rota_scope scope;
+  CHECK_OK(fork_tree(as_arg(10)));
+  heap_refuse(true);
+  rota_scope_init(&scope, NULL);
+  for (int i = 0; i < 2000; i++)
+    rota_scope_spawn(&scope, return_arg, NULL);
+  int result = hide_forks_and_wait(hiding);
+  heap_refuse(false);
+  CHECK_OK(rota_scope_wait(&scope));
+  return result;
+}
+
+static void hidden_forks_of_a_waiter_are_stolen_without_memory_to_show_them(void **state) {
+  (void)state;
+  struct hiding hiding = {0};
+  CHECK_OK(rota_invoke(fill_the_local_queue_and_hide_forks, &hiding, return_arg, NULL));
+  CHECK_EQUAL(latch_count(&hiding.seconds), HIDDEN_FORKS);
+}
+
 static void spawn_without_memory_still_runs_the_task(void **state) {
   (void)state;
   struct latch runs = {0};
@@ -170,6 +206,7 @@ int main(int argc, char **argv) {
       TEST_WITH_WORKERS(starts_do_not_allocate, 1),
       TEST_WITH_WORKERS(starts_do_not_allocate, 4),
       TEST_IN_TASK(deep_fork_works_without_memory, 1),
+      TEST_IN_TASK(hidden_forks_of_a_waiter_are_stolen_without_memory_to_show_them, 1),
       TEST_EVERYWHERE(spawn_without_memory_still_runs_the_task),
       TEST_FROM_EACH_CALLER(start_without_memory_is_refused_and_loses_no_other_task, 1),
       TEST_IN_TASK(lasting_task_does_not_collect_the_when_anys_that_it_lost, 1),
