@@ -37,6 +37,7 @@ model_module = shared_module(
   'scenarios/deque.c',
   'scenarios/event.c',
   'scenarios/fifo.c',
+  'scenarios/fork_stack.c',
   'scenarios/group.c',
   'scenarios/inline.c',
   'scenarios/items.c',
@@ -65,6 +66,6 @@ model_module = shared_module(
   override_options: ['optimization=0', 'b_lto=false'],
 )
 
-foreach topic : ['deque', 'fifo', 'group', 'pool', 'slot', 'join', 'inline', 'event', 'task', 'shutdown']
+foreach topic : ['deque', 'fifo', 'group', 'pool', 'slot', 'join', 'stack', 'inline', 'event', 'task', 'shutdown']
   test('model_' + topic, model_checker, args: [model_module, topic + '_'], suite: 'model', timeout: 300)
 endforeach

@@ -95,10 +95,13 @@ BY_SCENARIOS_AND_FILE = {
         change("rest", "seats_victims(&pool->seats).count > 0", "false"),
         change("sleep_until", "list_is_linked(&worker->seat->link)", "true"),
     ],
-    ("pool_", "runtime/seat.h"): [weaken("seats_victims", "atomic_load(&seats->victim_count")],
+    ("pool_", "runtime/seat.h"): [
+        weaken("seats_victims", "atomic_load(&seats->victim_count"),
+        weaken("victim_at", "atomic_load"),
+    ],
     ("slot_", "runtime/suspend.c"): [change("rota__pool_wake", "rota__pool_poke(pool);")],
     ("slot_", "runtime/seat.c"): [
-        change("rota__seat_withdraw", "deque_size(&seat->deque) > 0", "false"),
+        change("rota__seat_withdraw", "seat_has_jobs(seat)", "false"),
     ],
     ("slot_", "runtime/group.c"): [change("refuse_as_full", "!is_full(&group->queue)", "false")],
     ("slot_", "runtime/block.c"): [weaken("rota_context_unblock", "atomic_compare_exchange")],
@@ -108,8 +111,18 @@ BY_SCENARIOS_AND_FILE = {
         weaken("rota__join_finish", "atomic_fetch_sub", "release"),
         change("rota__join_await", "+ 2 * own_count != 0", "|| true"),
     ],
+    ("stack_", "runtime/fork_stack.c"): [
+        change("rota__fork_stack_steal", "atomic_exchange(&stack->has_thief, true)", "false"),
+        change("rota__fork_stack_steal", "theft == NONE_HIDDEN", "theft != STOLEN"),
+        change("rota__fork_stack_reclaim", "store_relaxed(&stack->next, fork + 1);"),
+        # What a compiler may do if the last store there is relaxed. The checker keeps their order.
+        change("rota__fork_stack_release", "store_relaxed(&stack->next, fork);",
+               "store_relaxed(&stack->oldest, (uintptr_t)fork);"
+               "store_relaxed(&stack->next, fork); return;"),
+    ],
     ("inline_", "include/rota/inline.h"): [
         weaken("rota_inline_invoke", "__atomic_store_n(&forks->next, record + 1"),
+        weaken("rota_inline_invoke", "__atomic_store_n(&forks->next, record,"),
         change("rota_inline_invoke", "(uintptr_t)record >= __atomic_load_n(&forks->limit,",
                "(uintptr_t)record == __atomic_load_n(&forks->limit,"),
     ],

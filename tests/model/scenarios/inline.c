@@ -63,6 +63,49 @@ SCENARIO(inline_second_half_goes_to_one_taker, 2000) {
   stage_close();
 }
 
+static void steal_hidden_once(void *arg) {
+  (void)arg;
+  struct job job;
+  if (rota__fork_stack_steal(&victim->forks, &job))
+    job.owner->run(this_context(), &job);
+}
+
+static int fork_and_pause(void *arg) {
+  (void)arg;
+  CHECK(rota_invoke(item_task, item_make(), item_task, item_make()) == 0);
+  model_yield();
+  return 0;
+}
+
+static int fork_again_under_a_claim(void *arg) {
+  unsigned thief = model_spawn(steal_hidden_once, NULL);
+  for (uintptr_t limit;
+       (limit = load_relaxed(&victim->forks.limit)) != FORKS_CLOSING && limit != FORKS_CLOSED;)
+    model_yield();
+  /* A fork in the deque opens the stack again, and leaves the claim as it is. */
+  rota__context_refresh(this_context());
+  CHECK(rota_invoke(item_task, item_make(), item_task, item_make()) == 0);
+  CHECK(rota_invoke(fork_and_pause, arg, item_task, item_make()) == 0);
+  model_join(thief);
+  return 0;
+}
+
+static int open_the_stack_for_a_claim(void *arg) {
+  return rota_invoke(fork_again_under_a_claim, arg, item_task, item_make());
+}
+
+static void fork_under_a_slow_thief(void *arg) {
+  victim = this_context()->seat;
+  CHECK(rota_invoke(open_the_stack_for_a_claim, arg, item_task, item_make()) == 0);
+}
+
+/* The thief may learn of the fork from the pop of a newer one. */
+SCENARIO(inline_fork_made_after_the_fence_is_seen_whole, 1000) {
+  stage_open(1);
+  stage_run(fork_under_a_slow_thief);
+  stage_close();
+}
+
 /* Keeps its slot and forks no more, as in a system call. */
 static int await_all_items(void *count) {
   model_await(&items_used, *(unsigned *)count);

@@ -1,5 +1,6 @@
 /* Sleep and wake, and the hand-over of slots. Unless a scenario allows idle time, each step must
  * follow from a wake-up, and none from the monitor's tick. */
+#include "runtime/pool.h"
 #include "tests/model/scenarios/stage.h"
 
 static struct latch arrived;
@@ -83,6 +84,31 @@ SCENARIO(pool_later_local_job_is_found_by_the_second_look, 600) {
   stage_open(2);
   stage_run(push_onto_a_queue_being_robbed);
   stage_close();
+}
+
+static void look_at_the_victims(void *arg) {
+  struct pool *pool = arg;
+  struct victims victims = seats_victims(&pool->seats);
+  for (unsigned i = 0; i < victims.count; i++)
+    CHECK(victim_at(victims, i)->pool == pool);
+}
+
+/* The count that the thief has read may be older than the seat. */
+SCENARIO(pool_new_seat_in_an_old_place_is_seen_whole, 300) {
+  static struct pool pool;
+  struct seat *seats[3];
+  rota__seats_init(&pool.seats);
+  unsigned thief = model_spawn(look_at_the_victims, &pool);
+  for (unsigned i = 0; i < 3; i++) {
+    seats[i] = rota__seat_occupy(&pool, NULL);
+    if (i > 0)
+      rota__seat_withdraw(seats[i - 1]);
+  }
+  model_join(thief);
+  rota__seat_withdraw(seats[2]);
+  for (unsigned i = 0; i < 3; i++)
+    rota__seat_vacate(seats[i]);
+  rota__seats_free(&pool.seats);
 }
 
 SCENARIO(pool_job_is_served_while_its_worker_retires, 400) {

@@ -1,0 +1,130 @@
+/* A fork stack with no pool. Its owner waits for a thief to get halfway and then makes its moves,
+ * so that runs are spent on the few steps that can race. */
+#include "runtime/fork_stack.h"
+#include "tests/model/scenarios/items.h"
+
+static struct fork records[FORK_STACK_DEPTH];
+static struct fork_stack stack = {.records = records};
+static struct deque deque;
+static unsigned thieves[2];
+static struct latch thieves_called, thieves_gone;
+
+static void steal_when_called(void *turn) {
+  model_await(&thieves_called, *(const unsigned *)turn);
+  struct job job;
+  if (rota__fork_stack_steal(&stack, &job)) {
+    struct fork *fork = container_of(job.owner, struct fork, join.owner);
+    item_use(fork->arg);
+    atomic_store(&fork->join.state, 1);
+  }
+  model_signal(&thieves_gone);
+}
+
+static void reopen(void) {
+  rota__fork_stack_close(&stack, &deque);
+  CHECK(rota__fork_stack_open_if_calm(&stack, &item_owner));
+}
+
+/* This and `pop` take the steps of <rota/inline.h>. */
+static struct fork *push(void) {
+  struct fork *fork = load_relaxed(&stack.next);
+  fork->arg = item_make();
+  atomic_store_explicit(&stack.next, fork + 1, memory_order_release);
+  if ((uintptr_t)fork >= load_relaxed(&stack.limit))
+    rota__fork_stack_close(&stack, &deque);
+  return fork;
+}
+
+/* Returns whether it was hidden; if not, `finish_join` must follow. */
+static bool pop(struct fork *fork) {
+  atomic_store_explicit(&stack.next, fork, memory_order_release);
+  bool is_hidden =
+      (uintptr_t)fork >= load_relaxed(&stack.oldest) || rota__fork_stack_reclaim(&stack, fork);
+  if (is_hidden)
+    item_use(fork->arg);
+  return is_hidden;
+}
+
+static void finish_join(struct fork *fork) {
+  struct job job;
+  if (deque_pop_for(&deque, &fork->join.owner, &job))
+    item_use(fork->arg);
+  else
+    while (!atomic_load(&fork->join.state))
+      model_yield();
+  rota__fork_stack_release(&stack, fork);
+}
+
+static void join(struct fork *fork) {
+  if (!pop(fork))
+    finish_join(fork);
+}
+
+static bool is_closing(void) {
+  return load_relaxed(&stack.limit) == FORKS_CLOSING;
+}
+
+/* Unlike the above, it leaves the owner free to see an old `limit`. */
+static bool is_claimed(void) {
+  return load_relaxed(&stack.oldest) % 2;
+}
+
+static void call_thief(bool (*is_halfway)(void)) {
+  unsigned called = model_signal(&thieves_called);
+  while (!is_halfway() && thieves_gone.count < called)
+    model_yield();
+}
+
+static void begin(void) {
+  static unsigned turns[] = {1, 2};
+  rota__deque_init(&deque);
+  CHECK(rota__fork_stack_open_if_calm(&stack, &item_owner));
+  for (unsigned i = 0; i < 2; i++)
+    thieves[i] = model_spawn(steal_when_called, &turns[i]);
+}
+
+static void end(void) {
+  while (model_signal(&thieves_called) < 2) {
+  }
+  for (unsigned i = 0; i < 2; i++)
+    model_join(thieves[i]);
+  CHECK(fork_stack_may_have_jobs(&stack) || rota__fork_stack_size(&stack) == 0);
+  for (struct fork *next; (next = load_relaxed(&stack.next)) > records;)
+    join(next - 1);
+  items_check_all_used();
+  rota__deque_destroy(&deque);
+}
+
+SCENARIO(stack_that_is_opened_again_is_not_closed_by_a_slow_thief, 2000) {
+  begin();
+  call_thief(is_closing);
+  reopen();
+  for (unsigned i = 0; i < 3; i++)
+    push();
+  end();
+}
+
+SCENARIO(stack_record_is_released_and_reused_under_a_thief, 2000) {
+  begin();
+  struct fork *shown = push();
+  reopen();
+  CHECK(!pop(shown));
+  call_thief(model_choose(2) ? is_closing : is_claimed);
+  finish_join(shown);
+  for (unsigned forks = model_choose(4); forks > 0; forks--)
+    push();
+  end();
+}
+
+/* A joiner forks as it helps with what the thief has forked. */
+SCENARIO(stack_record_is_not_reused_until_it_is_joined, 500) {
+  begin();
+  struct fork *fork = push();
+  call_thief(is_claimed);
+  if (!pop(fork)) {
+    reopen();
+    join(push());
+    finish_join(fork);
+  }
+  end();
+}
