@@ -1,6 +1,8 @@
 /* Listing groups in the rotation, choosing among them, and counting against a bound. */
 #include "groups/group.h"
 
+#include "groups/short_lock.h"
+
 bool rota__rotation_init(struct rotation *rotation) {
   *rotation = (struct rotation){0};
   list_init(&rotation->order);
@@ -46,7 +48,7 @@ static struct group *hand_out(struct rotation *rotation, struct group *group) {
 }
 
 struct group *rota__rotation_next(struct rotation *rotation, const struct group *previous) {
-  uv_mutex_lock(&rotation->lock);
+  short_lock(&rotation->lock);
   admit_arrivals(rotation);
   struct group *group = front(rotation);
   if (group && group == previous) {
@@ -71,7 +73,7 @@ static struct group *find_overdue(struct rotation *rotation, unsigned depth) {
 }
 
 struct group *rota__rotation_next_overdue(struct rotation *rotation, unsigned depth) {
-  uv_mutex_lock(&rotation->lock);
+  short_lock(&rotation->lock);
   return hand_out(rotation, find_overdue(rotation, depth));
 }
 
@@ -103,7 +105,7 @@ bool rota__group_list(struct group *group) {
  * has yet to put it among the arrivals. */
 static bool leave_order(struct group *group) {
   struct rotation *rotation = group->rotation;
-  uv_mutex_lock(&rotation->lock);
+  short_lock(&rotation->lock);
   if (!list_is_linked(&group->link))
     admit_arrivals(rotation);
   bool linked = list_is_linked(&group->link);
@@ -141,6 +143,9 @@ bool rota__group_count_in(struct group *group, bool obey_bound) {
 }
 
 void rota__group_count_out(struct group *group) {
-  if (atomic_fetch_sub(&group->queued, 1) == group->max_queued)
+  size_t queued = atomic_fetch_sub(&group->queued, 1) - 1;
+  if (queued == group->max_queued - 1)
     group->hooks->has_room(group);
+  else if (queued == group->max_queued / 2)
+    group->hooks->is_half_empty(group);
 }

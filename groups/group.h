@@ -39,8 +39,9 @@ struct rotation {
 };
 
 struct group_hooks {
-  void (*has_room)(struct group *group); /* the queue has dropped below its bound */
-  void (*unused)(struct group *group);   /* no reference, no listing: free it */
+  void (*has_room)(struct group *group);      /* the queue has dropped below its bound */
+  void (*is_half_empty)(struct group *group); /* and now to half of it */
+  void (*unused)(struct group *group);        /* no reference, no listing: free it */
 };
 
 struct group {

@@ -60,7 +60,7 @@ struct context {
   int64_t id_plus_one;   /* 0: it has no id yet */
   uintptr_t stack_floor; /* 0: not looked up yet */
   struct os_thread_ref os_thread;
-  struct spin_record wait_spin;
+  struct spin_record wait_spin, slot_spin;
   uv_sem_t wakeup; /* posted exactly once for each sleep */
   struct rota_context base_activation;
   struct roster_entry entry;

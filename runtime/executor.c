@@ -1,7 +1,6 @@
 /* What all executors share: lightweight jobs, and waiting for room. */
 #include "runtime/executor.h"
 
-#include "runtime/event.h"
 #include "runtime/scheduler.h"
 
 #include <rota/context.h>
@@ -48,7 +47,7 @@ int rota__executor_await_room(rota_executor *executor, uint64_t deadline) {
     return ROTA_EFULL;
   if (deadline == NEVER && rota__executor_is_occupied_by(executor, this_context()))
     return ROTA_EDEADLOCK;
-  return rota__event_wait_until(executor->room, deadline) == 0 ? 0 : ROTA_EFULL;
+  return rota__group_await_room(executor, deadline) == 0 ? 0 : ROTA_EFULL;
 }
 
 int rota_executor_schedule(rota_executor *executor, rota_fn fn, void *arg, uint64_t timeout_ms) {

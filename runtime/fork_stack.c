@@ -28,9 +28,11 @@ bool rota__fork_stack_ask(struct fork_stack *stack) {
   return limit != FORKS_CLOSED;
 }
 
-static enum spin_poll poll_for_answer(void *arg) {
+static enum spin_poll poll_for_answer(void *arg, uint64_t spun_ns) {
   const struct fork_stack *stack = arg;
-  return load_relaxed(&stack->limit) == FORKS_ASKED ? SPIN_AGAIN : SPIN_DONE;
+  if (load_relaxed(&stack->limit) != FORKS_ASKED)
+    return SPIN_DONE;
+  return spun_ns < PATIENCE ? SPIN_AGAIN : SPIN_FAILED;
 }
 
 enum theft { STOLEN, NONE_HIDDEN, THWARTED };
@@ -51,7 +53,7 @@ static enum theft take_oldest(struct fork_stack *stack, struct job *job) {
 
 bool rota__fork_stack_steal(struct fork_stack *stack, struct job *job) {
   if (!rota__fork_stack_ask(stack) ||
-      rota__spin(&(struct spin_record){0}, PATIENCE, poll_for_answer, stack) ||
+      rota__spin(&(struct spin_record){0}, poll_for_answer, stack) ||
       atomic_exchange(&stack->has_thief, true))
     return false;
   enum theft theft = THWARTED;

@@ -2,14 +2,18 @@
 #include "runtime/group.h"
 
 #include "policy/settings.h"
+#include "runtime/event.h"
 #include "runtime/scheduler.h"
 
-#include <rota/event.h>
 #include <rota/executor.h>
 
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* A submitter that woke for each place that came free would cost more than short tasks do. So it
+ * first gives the queue this long to become half empty. */
+#define BATCH_WAIT (200 * MICROSECOND)
 
 static _Atomic int64_t next_id;
 
@@ -125,6 +129,19 @@ static void announce_room(struct group *queue) {
   rota_event_set(group_of_queue(queue)->executor.room);
 }
 
+static void announce_half_empty(struct group *queue) {
+  rota_event_set(group_of_queue(queue)->half_empty);
+}
+
+int rota__group_await_room(rota_executor *executor, uint64_t deadline) {
+  rota_group *group = group_of(executor);
+  size_t bound = group->queue.max_queued;
+  rota_event_reset(group->half_empty);
+  if (bound > 2 && atomic_load(&group->queue.queued) > bound / 2)
+    (void)rota__event_wait_until(group->half_empty, earlier(deadline, uv_hrtime() + BATCH_WAIT));
+  return rota__event_wait_until(executor->room, deadline);
+}
+
 static void destroy(struct group *queue) {
   rota_group *group = group_of_queue(queue);
   rota_scheduler *scheduler = group->executor.scheduler;
@@ -142,7 +159,7 @@ int rota__group_setup(rota_group *group, rota_scheduler *scheduler,
                       const rota_group_options *options) {
   static const struct executor_type type = {
       .submit = rota__group_submit, .hold = hold, .unhold = unhold};
-  static const struct group_hooks hooks = {announce_room, destroy};
+  static const struct group_hooks hooks = {announce_room, announce_half_empty, destroy};
   *group = (rota_group){
       .executor = {&type, scheduler, .max_concurrency = options->max_concurrency},
       .id = atomic_fetch_add(&next_id, 1),
@@ -152,8 +169,11 @@ int rota__group_setup(rota_group *group, rota_scheduler *scheduler,
   group->queue.max_concurrency = options->max_concurrency;
   group->queue.max_queued = options->max_queued;
   group->queue.keeps_segments = is_default(group);
-  if (options->max_queued && rota_event_create(&group->executor.room) != 0)
+  if (options->max_queued && (rota_event_create(&group->executor.room) != 0 ||
+                              rota_event_create(&group->half_empty) != 0)) {
+    rota__group_teardown(group);
     return ROTA_ENOMEM;
+  }
   rota_event_set(group->executor.room);
   return 0;
 }
@@ -161,6 +181,7 @@ int rota__group_setup(rota_group *group, rota_scheduler *scheduler,
 void rota__group_teardown(rota_group *group) {
   rota__fifo_destroy(&group->queue.fifo);
   rota_event_release(group->executor.room);
+  rota_event_release(group->half_empty);
 }
 
 int rota_scheduler_create_group(rota_scheduler *scheduler, rota_group **out,

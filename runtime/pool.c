@@ -40,10 +40,22 @@ unsigned rota__pool_limit(const struct pool *pool) {
   return rota__injected_limit(&pool->range, atomic_load(&pool->share), pool->asleep) + pool->extra;
 }
 
+static bool displace_searcher(struct pool *pool) {
+  bool took = pool_take_searcher(pool);
+  pool->displaced += took;
+  return took;
+}
+
+bool rota__pool_stop_searching(struct pool *pool) {
+  bool has_slot = pool_take_searcher(pool);
+  pool->displaced -= !has_slot;
+  return has_slot;
+}
+
 bool rota__pool_take_slot(struct pool *pool) {
   unsigned limit = rota__pool_limit(pool);
   if (pool->active >= limit)
-    return pool->active == limit && pool_take_searcher(pool);
+    return pool->active == limit && displace_searcher(pool);
   pool->active++;
   return true;
 }
@@ -110,7 +122,8 @@ static void order_wake(struct orders *orders, struct seat *seat) {
 }
 
 static bool can_supply_worker(const struct pool *pool) {
-  return !list_is_empty(&pool->idle) || (pool->workers < pool->max_workers && !pool->refused);
+  return pool->displaced > 0 || !list_is_empty(&pool->idle) ||
+         (pool->workers < pool->max_workers && !pool->refused);
 }
 
 static bool is_searched(const struct pool *pool) {
@@ -133,7 +146,9 @@ static struct seat *take_idle(struct pool *pool) {
 static void supply_worker(struct pool *pool, struct orders *orders) {
   pool->active++;
   atomic_fetch_add(&pool->state, POOL_SEARCHER);
-  if (list_is_empty(&pool->idle)) {
+  if (pool->displaced > 0) {
+    pool->displaced--;
+  } else if (list_is_empty(&pool->idle)) {
     pool->workers++;
     atomic_fetch_add(&pool_scheduler(pool)->threads.unjoined, 1);
     orders->start++;
@@ -154,7 +169,7 @@ static void resume_from(struct pool *pool, struct list *list, struct orders *ord
 
 static void assign_slots(struct pool *pool, struct orders *orders) {
   rota__pool_admit_woken(pool);
-  while (pool->active > rota__pool_limit(pool) && pool_take_searcher(pool))
+  while (pool->active > rota__pool_limit(pool) && displace_searcher(pool))
     pool->active--;
 
   bool work = has_work(pool);

@@ -15,10 +15,12 @@
  *
  * A searching worker holds a slot but has not touched any job, so dispatch, or an outside thread
  * that wants to take part, can take the slot by lowering the count of searchers. Whichever searcher
- * then finds the count at 0 goes to sleep. */
+ * then finds the count at 0, under the lock, goes to sleep. Until it has, it is the one to get the
+ * next slot that is handed out, or each such slot would wake or start another worker. */
 #ifndef ROTA_RUNTIME_POOL_H
 #define ROTA_RUNTIME_POOL_H
 
+#include "groups/short_lock.h"
 #include "policy/shares.h"
 #include "runtime/relay.h"
 #include "runtime/seat.h"
@@ -69,6 +71,7 @@ struct pool {
   unsigned asleep;         /* holders that the monitor found asleep in the kernel */
   unsigned workers;        /* starting ones included */
   unsigned idle_count;     /* the length of `idle` */
+  unsigned displaced;      /* searchers whose slot was taken, and that have yet to notice */
   unsigned max_workers;
   bool refused; /* the system refused a thread; the monitor clears it to try again */
   bool hungry;  /* work has waited for a slot since the queues were last empty */
@@ -94,7 +97,7 @@ void rota__pool_destroy(struct pool *pool);
 
 /* The caller of these three keeps the scheduler's memory alive, since dispatch may end it. */
 static inline void pool_lock(struct pool *pool) {
-  uv_mutex_lock(&pool->lock.mutex);
+  short_lock(&pool->lock.mutex);
 }
 void rota__pool_unlock(struct pool *pool);
 void rota__pool_poke(struct pool *pool);
@@ -138,6 +141,8 @@ int rota__pool_keep_open(struct pool *pool);
 unsigned rota__pool_limit(const struct pool *pool);
 /* Takes a free slot or a searcher's. */
 bool rota__pool_take_slot(struct pool *pool);
+/* For a searcher. Returns whether it has a slot. */
+bool rota__pool_stop_searching(struct pool *pool);
 /* Moves woken seats to `ready`. */
 void rota__pool_admit_woken(struct pool *pool);
 /* Records that the seat has a slot, or may have a searcher's. */
@@ -155,6 +160,9 @@ void rota__seats_wake(struct seat *chain);
 
 /* Needs the lock, and releases it. Sleeping is up to the caller. */
 void rota__pool_suspend(struct context *context, struct list *where);
+/* Just after giving up a slot: spins briefly if a CPU is likely to be idle, and returns true if it
+ * has been woken meanwhile. A hand-over then costs no system call. */
+bool rota__pool_spin_for_slot(struct context *context);
 /* Queues a suspended seat for a slot. Any thread; never waits. */
 void rota__pool_wake(struct seat *seat);
 void rota__pool_checkpoint(struct context *context);

@@ -9,35 +9,33 @@ enum {
   MOST_FAILURES = FAILURES_FORGIVEN + 7,
 };
 
-static enum spin_poll poll_for(uint64_t limit_ns, enum spin_poll (*poll)(void *arg), void *arg) {
-  for (uint64_t deadline = 0;;) {
+static enum spin_poll poll_until_limit(spin_poll_fn poll, void *arg) {
+  for (uint64_t start = 0, spun = 0; spun < SPIN_LIMIT;) {
     for (unsigned i = 0; i < POLLS_PER_CLOCK_READ; i++) {
       cpu_relax();
-      enum spin_poll answer = poll(arg);
+      enum spin_poll answer = poll(arg, spun);
       if (answer != SPIN_AGAIN)
         return answer;
     }
     uint64_t now = uv_hrtime();
-    if (!deadline)
-      deadline = now + limit_ns;
-    else if (now >= deadline)
-      return poll(arg);
+    start = start ? start : now;
+    spun = now - start;
   }
+  return poll(arg, SPIN_LIMIT) == SPIN_DONE ? SPIN_DONE : SPIN_FAILED;
 }
 
-bool rota__spin(struct spin_record *record, uint64_t limit_ns, enum spin_poll (*poll)(void *arg),
-                void *arg) {
-  enum spin_poll answer = poll(arg);
+bool rota__spin(struct spin_record *record, spin_poll_fn poll, void *arg) {
+  enum spin_poll answer = poll(arg, 0);
   if (answer != SPIN_AGAIN)
     return answer == SPIN_DONE;
   if (record->skips > 0) {
     record->skips--;
     return false;
   }
-  answer = poll_for(limit_ns, poll, arg);
+  answer = poll_until_limit(poll, arg);
   if (answer == SPIN_DONE) {
     record->failures = 0;
-  } else if (answer == SPIN_AGAIN) {
+  } else if (answer == SPIN_FAILED) {
     if (record->failures < MOST_FAILURES)
       record->failures++;
     if (record->failures > FAILURES_FORGIVEN)

@@ -16,11 +16,18 @@ struct spin_record {
   uint8_t skips; /* chances left to sit out */
 };
 
-enum spin_poll { SPIN_AGAIN, SPIN_DONE, SPIN_GIVE_UP };
+enum spin_poll {
+  SPIN_AGAIN,
+  SPIN_DONE,
+  SPIN_FAILED,  /* it has gone on for too long */
+  SPIN_GIVE_UP, /* for a reason that says nothing of the next spin */
+};
 
-/* Polls at least once, and returns whether the answer was SPIN_DONE. */
-bool rota__spin(struct spin_record *record, uint64_t limit_ns, enum spin_poll (*poll)(void *arg),
-                void *arg);
+/* `spun_ns` lags a little. */
+typedef enum spin_poll (*spin_poll_fn)(void *arg, uint64_t spun_ns);
+
+/* Polls at least once and for at most SPIN_LIMIT. Returns whether the answer was SPIN_DONE. */
+bool rota__spin(struct spin_record *record, spin_poll_fn poll, void *arg);
 
 /* Spins for a fixed time without touching shared memory. */
 void rota__spin_for(uint64_t ns);

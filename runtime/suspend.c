@@ -1,5 +1,7 @@
 /* How a running task gives up its slot and gets one back, and how it asks for one more. */
-#include "runtime/scheduler.h"
+#include "runtime/market.h"
+#include "runtime/os/keep_errno.h"
+#include "runtime/process.h"
 
 #include <rota/context.h>
 
@@ -29,7 +31,24 @@ void rota__pool_wake(struct seat *seat) {
   rota__scheduler_unretain(scheduler);
 }
 
+static enum spin_poll poll_wakeup(void *wakeup, uint64_t spun_ns) {
+  (void)spun_ns;
+  return uv_sem_trywait(wakeup) == 0 ? SPIN_DONE : SPIN_AGAIN;
+}
+
+bool rota__pool_spin_for_slot(struct context *context) {
+  KEEP_ERRNO; /* from sem_trywait */
+  const rota_scheduler *scheduler = pool_scheduler(context->seat->pool);
+  unsigned width = rota__pool_width(scheduler);
+  return width < rota__machine.cpus &&
+         width + load_relaxed(&scheduler->pool.blocked) <= rota__machine.cpus &&
+         !rota__market_is_contended() && scheduler->policy.spin != ROTA_SPIN_NEVER &&
+         rota__spin(&context->slot_spin, poll_wakeup, &context->wakeup);
+}
+
 static void await_slot(struct context *context) {
+  if (rota__pool_spin_for_slot(context))
+    return;
   unsigned span = rota__roster_wait_begins(&context->entry, (struct wait_reason){"slot", NULL});
   uv_sem_wait(&context->wakeup);
   rota__roster_wait_ends(&context->entry, span);

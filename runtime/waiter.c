@@ -56,7 +56,7 @@ int rota__waiter_sleep(struct waiter *waiter, uint64_t deadline, struct wait_rea
   struct context *context = waiter->context;
   unsigned span = rota__roster_wait_begins(&context->entry, reason);
   if (context->has_slot) {
-    if (suspend(waiter))
+    if (suspend(waiter) && !rota__pool_spin_for_slot(context))
       sleep_until_woken(waiter, deadline);
   } else if (enter_phase(waiter, WAITER_ASLEEP)) {
     /* A long-running task has no slot, but it is blocked all the same. */
@@ -72,32 +72,37 @@ int rota__waiter_sleep(struct waiter *waiter, uint64_t deadline, struct wait_rea
 }
 
 struct brief_wait {
-  const struct pool *pool; /* whose slot the waiter holds, if any */
+  const struct seat *seat; /* if the waiter holds a slot */
   bool (*is_ready)(void *arg);
   void *arg;
 };
 
-static enum spin_poll poll_brief_wait(void *arg) {
+/* Whether work is queued that no other slot is about to take. */
+static bool holds_up_work(const struct seat *seat) {
+  uint32_t state = load_relaxed(&seat->pool->state);
+  return state < POOL_SEARCHER && !(state & POOL_SPARE) &&
+         (rotation_has_work(&seat->pool->rotation) || deque_owner_size(&seat->deque) > 0);
+}
+
+static enum spin_poll poll_brief_wait(void *arg, uint64_t spun_ns) {
   const struct brief_wait *wait = arg;
   if (wait->is_ready(wait->arg))
     return SPIN_DONE;
-  return wait->pool && load_relaxed(&wait->pool->signals) ? SPIN_GIVE_UP : SPIN_AGAIN;
+  if (!wait->seat)
+    return SPIN_AGAIN;
+  if (load_relaxed(&wait->seat->pool->signals))
+    return SPIN_GIVE_UP;
+  return spun_ns >= SPIN_LIMIT_UNDER_LOAD && holds_up_work(wait->seat) ? SPIN_FAILED : SPIN_AGAIN;
 }
 
 bool rota__wait_briefly(struct context *context, bool (*is_ready)(void *arg), void *arg) {
-  struct brief_wait wait = {context->has_slot ? context->seat->pool : NULL, is_ready, arg};
-  uint64_t limit = SPIN_LIMIT;
-  if (wait.pool && rotation_has_work(&wait.pool->rotation)) {
-    uint32_t state = load_relaxed(&wait.pool->state);
-    if (state < POOL_SEARCHER && !(state & POOL_SPARE))
-      limit = SPIN_LIMIT_UNDER_LOAD;
-  }
-  bool has_jobs = wait.pool && deque_owner_size(&context->seat->deque) > 0;
+  struct brief_wait wait = {context->has_slot ? context->seat : NULL, is_ready, arg};
+  bool has_jobs = wait.seat && deque_owner_size(&wait.seat->deque) > 0;
   if (has_jobs)
-    atomic_fetch_add(&context->seat->pool->spinning_owners, 1);
-  bool is_done = rota__spin(&context->wait_spin, limit, poll_brief_wait, &wait);
+    atomic_fetch_add(&wait.seat->pool->spinning_owners, 1);
+  bool is_done = rota__spin(&context->wait_spin, poll_brief_wait, &wait);
   if (has_jobs)
-    atomic_fetch_sub(&context->seat->pool->spinning_owners, 1);
+    atomic_fetch_sub(&wait.seat->pool->spinning_owners, 1);
   return is_done;
 }
 

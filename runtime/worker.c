@@ -20,7 +20,8 @@ struct worker {
   const rota_policy *policy;
   struct frame frame;
   struct spin_record spin;
-  bool slept_long; /* and has had only one task since */
+  bool slept_long;    /* and has had only one task since */
+  bool was_displaced; /* it rests because somebody else needs its slot, not for lack of work */
 };
 
 /* Returns with the lock held if there is still somebody who should have the slot. */
@@ -67,7 +68,8 @@ static bool run_tasks(struct worker *worker, unsigned *ran) {
   }
 }
 
-static enum spin_poll poll_for_work(void *arg) {
+static enum spin_poll poll_for_work(void *arg, uint64_t spun_ns) {
+  (void)spun_ns;
   struct pool *pool = arg;
   if (pool_has_work(pool) || load_relaxed(&pool->signals) >= SIGNAL_READY)
     return SPIN_DONE;
@@ -112,13 +114,14 @@ static bool spin_for_work(struct worker *worker, unsigned ran) {
   bool spins = worker->policy->spin != ROTA_SPIN_NEVER && !worker->slept_long;
   if ((spins && worker->spin.skips == 0) || pool_has_work(worker->pool))
     stand_back(worker->seat, ran);
-  return spins && rota__spin(&worker->spin, SPIN_LIMIT, poll_for_work, worker->pool);
+  return spins && rota__spin(&worker->spin, poll_for_work, worker->pool);
 }
 
 /* Starts as a searcher. Returns with the lock held, and whether it still has a slot. */
 static bool work(struct worker *worker) {
   struct pool *pool = worker->pool;
   bool has_slot = pool_take_searcher(pool);
+  worker->was_displaced = true;
   for (bool go_on = true; has_slot && go_on; has_slot = pool_take_searcher(pool)) {
     /* With several groups to choose from, it is their order that counts. */
     if (load_relaxed(&pool->rotation.listed) > 1)
@@ -129,8 +132,9 @@ static bool work(struct worker *worker) {
     atomic_fetch_add(&pool->state, POOL_SEARCHER);
     go_on = spin_for_work(worker, ran);
   }
+  worker->was_displaced = !has_slot;
   pool_lock(pool);
-  return has_slot;
+  return has_slot || rota__pool_stop_searching(pool);
 }
 
 /* Sleeps among the idle until `deadline`. Returns false, with the lock held, if nobody woke it. */
@@ -162,7 +166,8 @@ static bool rest(struct worker *worker, bool has_slot) {
   unsigned span = rota__roster_wait_begins(entry, (struct wait_reason){"idle", entry});
   uint64_t now = load_relaxed(&entry->since);
   uint64_t retire_at = time_plus_ms(now, rota__policy_retire_after_ms(worker->policy));
-  bool woken = sleep_until(worker, looks_again ? earlier(now + SECOND_LOOK, retire_at) : retire_at);
+  bool woken = (worker->was_displaced && rota__pool_spin_for_slot(worker->context)) ||
+               sleep_until(worker, looks_again ? earlier(now + SECOND_LOOK, retire_at) : retire_at);
   if (!woken && looks_again) {
     rota__pool_unlock(pool);
     rota__deque_trim(&seat->deque);
@@ -179,7 +184,7 @@ void rota__worker_failed(struct pool *pool) {
   pool_lock(pool);
   pool->workers--;
   pool->refused = true;
-  pool->active -= pool_take_searcher(pool);
+  pool->active -= rota__pool_stop_searching(pool);
   rota__pool_unlock(pool);
 }
 

@@ -141,7 +141,7 @@ static void only_groups_served_before_the_mark_are_overdue(void **state) {
 static void search_for_an_overdue_group_stops_at_its_depth(void **state) {
   (void)state;
   give_work("ABCD");
-  group_at(0)->served_round = group_at(1)->served_round = rotation.overdue_before = 1;
+  group_at(0)->arrival_round = group_at(1)->arrival_round = rotation.overdue_before = 1;
   assert_false(rota__rotation_has_overdue(&rotation, 2));
   assert_null(rota__rotation_next_overdue(&rotation, 2));
   assert_int_equal(name_of(rota__rotation_next_overdue(&rotation, 3)), 'C');
@@ -177,6 +177,18 @@ static void bound_refuses_new_tasks_but_not_accepted_ones(void **state) {
   assert_true(rota__group_count_in(group, true));
 }
 
+static void group_says_when_it_has_dropped_to_half_its_bound(void **state) {
+  (void)state;
+  struct group *group = group_at(0);
+  group->max_queued = 8;
+  while (rota__group_count_in(group, true)) {
+  }
+  for (size_t left = 7; left > 0; left--) {
+    rota__group_count_out(group);
+    assert_int_equal(watched_groups[0].times_half_empty, left <= 4);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       QUEUE_TEST(groups_without_work_are_not_in_the_rotation),
@@ -193,6 +205,7 @@ int main(void) {
       QUEUE_TEST(search_for_an_overdue_group_stops_at_its_depth),
       QUEUE_TEST(looking_for_an_overdue_group_never_waits_for_the_lock),
       QUEUE_TEST(bound_refuses_new_tasks_but_not_accepted_ones),
+      QUEUE_TEST(group_says_when_it_has_dropped_to_half_its_bound),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

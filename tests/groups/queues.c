@@ -70,17 +70,23 @@ static void count_room(struct group *group) {
   container_of(group, struct watched_group, group)->times_had_room++;
 }
 
+static void count_half_empty(struct group *group) {
+  container_of(group, struct watched_group, group)->times_half_empty++;
+}
+
 static void count_unused(struct group *group) {
   container_of(group, struct watched_group, group)->times_unused++;
 }
 
 int setup_queues(void **state) {
   (void)state;
-  static const struct group_hooks hooks = {.has_room = count_room, .unused = count_unused};
+  static const struct group_hooks hooks = {
+      .has_room = count_room, .is_half_empty = count_half_empty, .unused = count_unused};
   if (!rota__rotation_init(&rotation))
     return -1;
   for (size_t i = 0; i < GROUP_COUNT; i++) {
     watched_groups[i].times_had_room = watched_groups[i].times_unused = 0;
+    watched_groups[i].times_half_empty = 0;
     rota__group_init(group_at(i), &rotation, &hooks);
   }
   return 0;

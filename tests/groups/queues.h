@@ -26,6 +26,7 @@ size_t take_from_fifo(struct fifo *fifo); /* or NO_JOB */
 struct watched_group {
   struct group group;
   atomic_uint times_had_room;
+  atomic_uint times_half_empty;
   atomic_uint times_unused;
 };
 /* Returns whether a worker needs waking. */

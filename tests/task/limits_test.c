@@ -279,6 +279,29 @@ static void attached_child_that_waits_for_its_parent_is_told_so(void **state) {
   CHECK_EQUAL(await_task(parent), ROTA_EDEADLOCK);
 }
 
+static int await_a_refusal(void *executor) {
+  rota_event *room = rota_executor_room_event(executor);
+  CHECK_EVENTUALLY(rota_event_wait(room, 0) == ROTA_ETIMEDOUT);
+  return 0;
+}
+
+static void submitter_gets_one_free_place_though_the_queue_drains_no_further(void **state) {
+  (void)state;
+  enum { BOUND = 16 };
+  rota_group *group = new_current_group(1, BOUND);
+  rota_task_options options = {.executor = rota_group_executor(group),
+                               .room_timeout_ms = ROTA_FOREVER};
+  struct gate submitted = {0};
+  launch_task(await_a_refusal, options.executor, &options);
+  CHECK_EVENTUALLY(stats_of(rota_current_get()).queued == 0);
+  for (int i = 0; i < BOUND; i++)
+    launch_task(pass_gate, &submitted, &options);
+  rota_task *last = start_task(return_arg, NULL, &options);
+  gate_open(&submitted);
+  CHECK_OK(await_task(last));
+  rota_group_release(group);
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST_FROM_EACH_CALLER(full_group_refuses_a_task_and_done_is_not_called, 2),
@@ -300,6 +323,7 @@ int main(int argc, char **argv) {
       TEST_WITH_WORKERS(wait_for_an_earlier_task_of_the_own_serial_group_is_fine, 4),
       TEST_WITH_WORKERS(wait_for_room_in_the_own_serial_group_is_refused, 2),
       TEST_WITH_WORKERS(attached_child_that_waits_for_its_parent_is_told_so, 2),
+      TEST_AT_EACH_SIZE(submitter_gets_one_free_place_though_the_queue_drains_no_further),
   };
   return RUN_TESTS(tests, argc, argv);
 }

@@ -311,6 +311,18 @@ static void outside_owner_needs_no_worker_when_a_slot_is_free(void **state) {
   with_scheduler(&(rota_policy){.max_threads = 1}, run_scope_while_the_only_worker_waits, NULL);
 }
 
+/* Each spawn calls for a worker, and each wait takes that worker's slot before it arrives. */
+static void outside_owner_that_takes_the_slot_back_does_not_pile_up_workers(void **state) {
+  const struct fixture *fixture = *state;
+  rota_scope scope;
+  rota_scope_init(&scope, NULL);
+  for (int round = 0; round < 2000; round++) {
+    rota_scope_spawn(&scope, return_arg, NULL);
+    CHECK_OK(rota_scope_wait(&scope));
+  }
+  CHECK(stats_of(fixture->scheduler).threads_started <= 1);
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST_EVERYWHERE(every_task_has_run_once_when_the_wait_returns),
@@ -330,6 +342,7 @@ int main(int argc, char **argv) {
       TEST_FROM_EACH_CALLER(only_the_owner_may_wait, 2),
       TEST_EVERYWHERE(wait_covers_tasks_spawned_while_another_scheduler_was_current),
       TEST(outside_owner_needs_no_worker_when_a_slot_is_free),
+      TEST_WITH_WORKERS(outside_owner_that_takes_the_slot_back_does_not_pile_up_workers, 1),
   };
   return RUN_TESTS(tests, argc, argv);
 }

@@ -30,6 +30,7 @@ COLUMNS = [
     Column("size/10", size_factor=0.1),
     Column("size*10", size_factor=10),
     *(Column(f"{count} CPU", f"threads={count}") for count in (1, 2, 64)),
+    Column("1 slot", "slots=1"),
     Column("forward", "protocol=1"),
     Column("token", "token=1"),
 ]

@@ -1,7 +1,7 @@
 /* One cell of the matrix that looks for cliffs. The figure is nanoseconds for each task.
  *
  *   rota matrix size=N way=NAME [from=outside|task|attached|loop] [work_us=N] [threads=N]
- *               [protocol=0|1] [token=0|1]
+ *               [slots=N] [protocol=0|1] [token=0|1]
  *
  * With no way, it lists each one's name, usual size, whether it is parallel, and whether it takes a
  * token.
@@ -109,7 +109,8 @@ static void prepare(size_t count) {
   if (bench_param("token", 0))
     ok(rota_token_create(&matrix_token, NULL));
 
-  measured = new_scheduler(&(rota_policy){.protocol = (rota_protocol)bench_param("protocol", 0)});
+  measured = new_scheduler(&(rota_policy){.protocol = (rota_protocol)bench_param("protocol", 0),
+                                          .max_concurrency = (unsigned)bench_param("slots", 0)});
   other = new_scheduler(NULL);
   ok(rota_scheduler_attach(measured));
 

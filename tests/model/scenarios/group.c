@@ -83,7 +83,7 @@ static void work_a_little(void *arg) {
 }
 
 static void race(unsigned limit, unsigned backlog) {
-  static const struct group_hooks hooks = {has_room, unused};
+  static const struct group_hooks hooks = {has_room, has_room, unused};
   CHECK(rota__rotation_init(&rotation));
   for (unsigned i = 0; i < GROUPS; i++) {
     CHECK(groups[i] = malloc(sizeof *groups[i]));
