@@ -1,4 +1,4 @@
-/* The usual path of rota_invoke(), for the caller's compiler to inline. Nothing here is API.
+/* The usual path of rota_invoke(), and a loop of the sort, for the caller's compiler. None is API.
  *
  * Inline, both halves are direct calls, and a fork is a few plain stores. The structs are the
  * leading fields of the library's own, so they are part of the ABI. A library with another layout
@@ -70,6 +70,31 @@ static inline __attribute__((always_inline)) int rota_inline_invoke(rota_task_fn
     return rota_inline_join_slowly(record, a_result);
   return b(b_arg);
 }
+
+/* Sorting what is in order is nothing but calls of `compare`, and some CPUs take half as
+ * long again for a call from a shared library. So that one loop is compiled beside the caller. */
+typedef int (*rota_inline_compare_fn)(const void *a, const void *b, void *arg);
+typedef bool (*rota_inline_direction_fn)(const char *record, size_t pairs, size_t size,
+                                         rota_inline_compare_fn compare, void *arg, bool descends);
+
+static inline bool rota_inline_keeps_direction(const char *record, size_t pairs, size_t size,
+                                               rota_inline_compare_fn compare, void *arg,
+                                               bool descends) {
+  int flip = descends ? -1 : 0;
+#pragma GCC unroll 8
+  for (; pairs; pairs--, record += size)
+    if ((compare(record + size, record, arg) ^ flip) < 0)
+      return false;
+  return true;
+}
+
+struct rota_parallel_options;
+#pragma GCC visibility push(default)
+ROTA_CHECK_RESULT int rota_inline_sort(void *base, size_t count, size_t size,
+                                       rota_inline_compare_fn compare, void *arg,
+                                       const struct rota_parallel_options *options,
+                                       rota_inline_direction_fn direction);
+#pragma GCC visibility pop
 
 ROTA_END_DECLS
 /** @endcond */

@@ -14,13 +14,14 @@
 #define ROTA_PARALLEL_H
 
 #include <rota/base.h>
+#include <rota/inline.h>
 
 ROTA_BEGIN_DECLS
 
 #define ROTA_MAX_VALUE_SIZE 1073741824U /**< The largest value of a reducer or a ::rota_local. */
 
 /** How to run an algorithm. */
-typedef struct {
+typedef struct rota_parallel_options {
   /** NULL: the current scheduler. On a limited group, a loop or a user's executor, callbacks run
    * in that executor's own tasks, within its limit. A caller that is one of them takes part. */
   rota_executor *executor;
@@ -108,10 +109,17 @@ typedef int (*rota_compare_fn)(const void *a, const void *b, void *arg);
  *
  * After ROTA_ENOMEM the array is untouched. A sort that is canceled, or whose `compare` contradicts
  * itself, leaves the same records in some order.
+ *
+ * It is also a macro that compiles one short loop into the caller; `(rota_parallel_sort)(...)`
+ * calls the function.
  */
 ROTA_API ROTA_CHECK_RESULT int rota_parallel_sort(void *base, size_t count, size_t size,
                                                   rota_compare_fn compare, void *arg,
                                                   const rota_parallel_options *options);
+
+/** @cond */
+#define rota_parallel_sort(...) rota_inline_sort(__VA_ARGS__, rota_inline_keeps_direction)
+/** @endcond */
 
 ROTA_END_DECLS
 

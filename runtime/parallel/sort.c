@@ -22,6 +22,7 @@ struct sort {
   struct algorithm algorithm;
   struct array given;
   const char **pointers; /* to large records, and as many again for scratch; else NULL */
+  rota_inline_direction_fn keeps_direction;
   bool is_descending;
   atomic_bool is_monotonic; /* orders nothing */
 };
@@ -34,14 +35,9 @@ static bool spread(struct sort *sort, struct loop loop) {
 /* Arrays in order. */
 
 static bool keeps_direction(const struct sort *sort, size_t begin, size_t end, bool descends) {
-  const struct order order = sort->given.order;
-  const char *record = sort->given.records + begin * order.size;
-  int flip = descends ? -1 : 0;
-#pragma GCC unroll 8
-  for (size_t pairs = end - begin; pairs; pairs--, record += order.size)
-    if ((order.compare(record + order.size, record, order.arg) ^ flip) < 0)
-      return false;
-  return true;
+  const struct order *order = &sort->given.order;
+  return sort->keeps_direction(sort->given.records + begin * order->size, end - begin, order->size,
+                               order->compare, order->arg, descends);
 }
 
 static int check_pairs(size_t begin, size_t end, void *arg) {
@@ -153,10 +149,11 @@ static void run_sort(struct algorithm *algorithm) {
     sort_array(algorithm, &sort->given);
 }
 
-int rota_parallel_sort(void *base, size_t count, size_t size, rota_compare_fn compare, void *arg,
-                       const rota_parallel_options *options) {
+int rota_inline_sort(void *base, size_t count, size_t size, rota_compare_fn compare, void *arg,
+                     const rota_parallel_options *options, rota_inline_direction_fn direction) {
   struct sort sort = {
-      .given = {.order = {compare, arg, size, false}, .count = count, .records = base}};
+      .given = {.order = {compare, arg, size, false}, .count = count, .records = base},
+      .keeps_direction = direction};
   if (!array_is_valid(base, count, size) || !compare ||
       rota__algorithm_init(&sort.algorithm, options) != 0)
     return ROTA_EINVAL;
@@ -175,4 +172,9 @@ int rota_parallel_sort(void *base, size_t count, size_t size, rota_compare_fn co
   free(sort.pointers);
   free(memory);
   return outcome;
+}
+
+int(rota_parallel_sort)(void *base, size_t count, size_t size, rota_compare_fn compare, void *arg,
+                        const rota_parallel_options *options) {
+  return rota_parallel_sort(base, count, size, compare, arg, options);
 }

@@ -251,6 +251,18 @@ static void a_misleading_sample_costs_one_more_pass(void **state) {
   records_free(&records);
 }
 
+static void the_function_sorts_as_the_macro_does(void **state) {
+  (void)state;
+  for (enum shape shape = 0; shape < SHAPES; shape++) {
+    struct records records = records_new(shape, 1100, 8);
+    assert_int_equal((rota_parallel_sort)(records.bytes, records.count, records.size, compare_keys,
+                                          &records, NULL),
+                     0);
+    assert_sorted_stably(&records);
+    records_free(&records);
+  }
+}
+
 static int compare_at_random(const void *a, const void *b, void *arg) {
   struct rng rng = {++((struct records *)arg)->comparisons};
   /* The records are read, so that a sanitizer sees a stray pointer. */
@@ -380,6 +392,7 @@ int main(int argc, char **argv) {
       TEST_WITH_WORKERS(order_in_the_input_saves_comparisons, 2),
       TEST_WITH_WORKERS(repeated_keys_save_comparisons, 2),
       TEST_WITH_WORKERS(a_misleading_sample_costs_one_more_pass, 2),
+      TEST_WITH_WORKERS(the_function_sorts_as_the_macro_does, 2),
       TEST_AT_EACH_SIZE(an_order_that_fails_after_the_sample_leaves_a_permutation),
       TEST_AT_EACH_SIZE(an_inconsistent_order_leaves_a_permutation),
       TEST_AT_EACH_SIZE(a_cancel_in_any_step_leaves_a_permutation),
