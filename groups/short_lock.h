@@ -7,10 +7,10 @@
 
 #include <uv.h>
 
-#define LONGEST_LOCK_PAUSE 32U
+#define LONGEST_LOCK_PAUSE 256U
 
 static inline void short_lock(uv_mutex_t *mutex) {
-  for (unsigned pause = 2; uv_mutex_trylock(mutex) != 0; pause *= 2) {
+  for (unsigned pause = 4; uv_mutex_trylock(mutex) != 0; pause *= 4) {
     if (pause > LONGEST_LOCK_PAUSE) {
       uv_mutex_lock(mutex);
       return;

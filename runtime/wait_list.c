@@ -1,6 +1,8 @@
 /* Circular lists of waiters, and the table of locks that they share. */
 #include "runtime/wait_list.h"
 
+#include "groups/short_lock.h"
+
 #include <pthread.h>
 
 enum { LOCK_BITS = 8 };
@@ -26,7 +28,7 @@ static uv_mutex_t *lock_of(const struct wait_list *list) {
 }
 
 void rota__wait_list_lock(struct wait_list *list) {
-  uv_mutex_lock(lock_of(list));
+  short_lock(lock_of(list));
   if (unlikely(list->forks != rota__forks))
     *list = (struct wait_list){.forks = rota__forks};
 }
