@@ -2,8 +2,8 @@
 #include "runtime/block_cache.h"
 
 #include "groups/sanitizers.h"
+#include "runtime/os/forks.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <uv.h>
 
@@ -29,9 +29,7 @@ static void reset_in_child(void) {
   }
 }
 
-__attribute__((constructor)) static void watch_for_forks(void) {
-  pthread_atfork(NULL, NULL, reset_in_child);
-}
+AT_FORK(NULL, NULL, reset_in_child)
 
 static void free_all(struct free_block *block) {
   while (block) {

@@ -1,6 +1,7 @@
 /* Setting, resetting and waiting for one event. event_many.c waits for several. */
 #include "runtime/event.h"
 
+#include "runtime/os/forks.h"
 #include "runtime/scheduler.h"
 
 #include <stdlib.h>

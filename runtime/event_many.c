@@ -4,8 +4,8 @@
  * event's sets and resets take one lock for the whole process; under it the wait keeps an exact
  * count of its events that are not set. Other events never see that lock. */
 #include "runtime/event.h"
+#include "runtime/os/forks.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 enum { NODES_ON_STACK = 16 };
@@ -32,9 +32,7 @@ static void reset_in_child(void) {
   joint_lock = (uv_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
-__attribute__((constructor)) static void watch_for_forks(void) {
-  pthread_atfork(NULL, NULL, reset_in_child);
-}
+AT_FORK(NULL, NULL, reset_in_child)
 
 void rota__joint_lock(void) {
   uv_mutex_lock(&joint_lock);

@@ -3,11 +3,11 @@
 
 #include "policy/settings.h"
 #include "runtime/monitor.h"
+#include "runtime/os/forks.h"
 #include "runtime/scheduler.h"
 
 #include <rota/stats.h>
 
-#include <pthread.h>
 #include <stdlib.h>
 
 struct machine rota__machine;
@@ -55,9 +55,7 @@ static void reset_in_child(void) {
   unlock();
 }
 
-__attribute__((constructor)) static void watch_for_forks(void) {
-  pthread_atfork(lock, unlock, reset_in_child);
-}
+AT_FORK(lock, unlock, reset_in_child)
 
 /* Returns the count, and sets `bad` if ROTA_CPUS has a value that must be reported. */
 static unsigned count_cpus(const char **bad) {

@@ -1,7 +1,7 @@
 /* Error texts, and reports of trouble that no call can return. */
+#include "runtime/os/forks.h"
 #include "runtime/process.h"
 
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -45,9 +45,7 @@ static void reset_in_child(void) {
   lock = (uv_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
-__attribute__((constructor)) static void watch_for_forks(void) {
-  pthread_atfork(NULL, NULL, reset_in_child);
-}
+AT_FORK(NULL, NULL, reset_in_child)
 
 void rota_set_report_handler(void (*fn)(int code, const char *message, void *arg), void *arg) {
   uv_mutex_lock(&lock);

@@ -2,9 +2,7 @@
 #include "runtime/timer.h"
 
 #include "runtime/monitor.h"
-#include "runtime/wait_list.h"
-
-#include <pthread.h>
+#include "runtime/os/forks.h"
 
 static uv_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct timer *soonest; /* the root; under `lock` */
@@ -14,9 +12,7 @@ static void reset_in_child(void) {
   soonest = NULL;
 }
 
-__attribute__((constructor)) static void watch_for_forks(void) {
-  pthread_atfork(NULL, NULL, reset_in_child);
-}
+AT_FORK(NULL, NULL, reset_in_child)
 
 /* Joins two heaps. A first child's `prev` is its parent. */
 static struct timer *meld(struct timer *a, struct timer *b) {

@@ -2,6 +2,7 @@
  * full buffer is written out. So a trace of any length takes the same memory. */
 #include "runtime/trace.h"
 
+#include "runtime/os/forks.h"
 #include "runtime/process.h"
 #include "runtime/text.h"
 
@@ -10,7 +11,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,9 +55,7 @@ static void reset_in_child(void) {
   }
 }
 
-__attribute__((constructor)) static void watch_for_forks(void) {
-  pthread_atfork(NULL, NULL, reset_in_child);
-}
+AT_FORK(NULL, NULL, reset_in_child)
 
 static void write_out(const char *text, size_t size) {
   while (size > 0 && !file.error) {

@@ -2,25 +2,19 @@
 #include "runtime/wait_list.h"
 
 #include "groups/short_lock.h"
-
-#include <pthread.h>
+#include "runtime/os/forks.h"
 
 enum { LOCK_BITS = 8 };
 
 /* All zeros is PTHREAD_MUTEX_INITIALIZER on Linux. */
 static struct { _Alignas(CACHE_LINE) uv_mutex_t mutex; } locks[1 << LOCK_BITS];
 
-unsigned rota__forks;
-
 static void reset_in_child(void) {
-  rota__forks++;
   for (size_t i = 0; i < 1 << LOCK_BITS; i++)
     locks[i].mutex = (uv_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
-__attribute__((constructor)) static void watch_for_forks(void) {
-  pthread_atfork(NULL, NULL, reset_in_child);
-}
+AT_FORK(NULL, NULL, reset_in_child)
 
 /* Multiplying by 2^64 over the golden ratio spreads addresses of any stride. */
 static uv_mutex_t *lock_of(const struct wait_list *list) {

@@ -22,9 +22,6 @@ struct wait_list {
   unsigned forks; /* rota__forks when it was last locked */
 };
 
-/* How many forks lie between the first process and this one. Changes only in a new child. */
-extern unsigned rota__forks;
-
 void rota__wait_list_lock(struct wait_list *list);
 void rota__wait_list_unlock(struct wait_list *list);
 

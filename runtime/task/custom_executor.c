@@ -3,8 +3,8 @@
  * of `submit` that have yet to return. */
 #include "policy/settings.h"
 #include "runtime/executor.h"
+#include "runtime/os/forks.h"
 #include "runtime/process.h"
-#include "runtime/wait_list.h"
 
 #include <rota/custom_executor.h>
 #include <rota/executor.h>

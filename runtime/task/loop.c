@@ -19,8 +19,8 @@
  * what is left only when it needs to know whether any work is outstanding. */
 #include "runtime/task/loop.h"
 
+#include "runtime/os/forks.h"
 #include "runtime/process.h"
-#include "runtime/wait_list.h"
 
 #include <rota/event.h>
 

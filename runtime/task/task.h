@@ -12,6 +12,7 @@
 #define ROTA_RUNTIME_TASK_TASK_H
 
 #include "runtime/monitor.h"
+#include "runtime/os/forks.h"
 #include "runtime/task/cancel.h"
 #include "runtime/wait_list.h"
 

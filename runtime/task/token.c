@@ -5,16 +5,16 @@
  * New trees take their locks in turn from a fixed table. A lock of its own for each tree could not
  * be held across fork(), and the child would find trees half changed. No other lock is ever taken
  * under one of these. */
+#include "runtime/os/forks.h"
 #include "runtime/task/cancel.h"
 #include "runtime/task/token_tree.h"
-#include "runtime/wait_list.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 /* ThreadSanitizer follows only 64 locks held at once, and fork() holds others besides these. */
 #define TREE_LOCKS 16
 
+/* All zeros is PTHREAD_MUTEX_INITIALIZER on Linux. */
 static struct { _Alignas(CACHE_LINE) uv_mutex_t mutex; } tree_locks[TREE_LOCKS];
 
 static void lock_all_trees(void) {
@@ -27,16 +27,10 @@ static void unlock_all_trees(void) {
     uv_mutex_unlock(&tree_locks[i].mutex);
 }
 
-static void init_tree_locks(void) {
-  for (size_t i = 0; i < TREE_LOCKS; i++)
-    (void)uv_mutex_init(&tree_locks[i].mutex);
-  (void)pthread_atfork(lock_all_trees, unlock_all_trees, unlock_all_trees);
-}
+AT_FORK(lock_all_trees, unlock_all_trees, unlock_all_trees)
 
 static uv_mutex_t *next_tree_lock(void) {
-  static uv_once_t once = UV_ONCE_INIT;
   static atomic_uint trees;
-  uv_once(&once, init_tree_locks);
   return &tree_locks[atomic_fetch_add_explicit(&trees, 1, memory_order_relaxed) % TREE_LOCKS].mutex;
 }
 

@@ -1,8 +1,9 @@
 /* Users' callbacks on tokens. A cancellation moves them to a chain of its own and runs them one by
  * one with no lock held. Unregistering cannot take a callback out of that chain, so it marks the
  * callback as abandoned and the chain's runner frees it. */
+#include "runtime/os/forks.h"
 #include "runtime/task/token_tree.h"
-#include "runtime/wait_list.h"
+#include "runtime/waiter.h"
 
 #include <stdlib.h>
 

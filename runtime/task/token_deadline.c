@@ -2,10 +2,10 @@
  * the token is freed. So it is an object apart with two owners, the token and the timer, and it
  * reaches the token only under the tree's lock. The timer's share keeps the runtime running. */
 #include "runtime/monitor.h"
+#include "runtime/os/forks.h"
 #include "runtime/process.h"
 #include "runtime/task/token_tree.h"
 #include "runtime/timer.h"
-#include "runtime/wait_list.h"
 
 #include <stdlib.h>
 
