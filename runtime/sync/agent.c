@@ -4,8 +4,8 @@
  * A cancellation closes the channel, which is also what wakes an idle agent. That is done by an
  * ordinary token callback, so the monitor never has to submit to a user's executor. */
 #include "runtime/sync/channel.h"
-#include "runtime/sync/turn.h"
 #include "runtime/task/cancel.h"
+#include "runtime/task/turn.h"
 
 #include <rota/rota.h>
 

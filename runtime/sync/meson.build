@@ -1,1 +1,1 @@
-sources += files('agent.c', 'channel.c', 'channel_wait.c', 'mutex.c', 'pipeline.c', 'turn.c')
+sources += files('agent.c', 'channel.c', 'channel_wait.c', 'mutex.c', 'pipeline.c')

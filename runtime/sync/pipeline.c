@@ -10,9 +10,9 @@
  * they are refused, or stuck in a limited group behind the caller. One may start after the call has
  * returned, which is why the state is counted and on the heap. */
 #include "runtime/pool.h"
-#include "runtime/sync/turn.h"
 #include "runtime/task/cancel.h"
 #include "runtime/task/join.h"
+#include "runtime/task/turn.h"
 
 #include <rota/rota.h>
 

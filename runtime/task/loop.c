@@ -1,8 +1,8 @@
 /* A loop binding: a FIFO that any thread fills, and a bell that makes the loop take a turn at it.
  *
- * The bell is an eventfd under a uv_poll_t. A uv_async_t will not do: in libuv 1.44 the loop spins
+ * A uv_poll_t listens to the bell. A uv_async_t will not do: in libuv 1.44 the loop spins
  * until the sender has left uv_async_send, and a low-priority sender is preempted just there, by
- * the very thread that it woke. The eventfd also outlives the handle, so a ring cannot race a
+ * the very thread that it woke. The bell also outlives the handle, so a ring cannot race a
  * close. A turn that runs out of time leaves the bell ringing, and the loop comes back to it after
  * its other I/O and its timers.
  *
@@ -19,17 +19,16 @@
  * what is left only when it needs to know whether any work is outstanding. */
 #include "runtime/task/loop.h"
 
+#include "runtime/os/bell.h"
 #include "runtime/os/forks.h"
 #include "runtime/process.h"
+#include "runtime/task/turn.h"
 
 #include <rota/event.h>
 
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
-#define TURN_LENGTH (500 * MICROSECOND)
-#define LONGEST_STRIDE 16U /* jobs between two looks at the clock */
 #define FULL_STOCK (UINT64_C(1) << 62)
 
 static rota_loop *loop_of(rota_executor *executor) {
@@ -82,7 +81,7 @@ static void wake(rota_loop *loop) {
   uint64_t nap = atomic_load(&loop->nap);
   if (!is_napping(nap))
     return;
-  (void)eventfd_write(loop->bell, 1);
+  bell_ring(loop->bell);
   atomic_compare_exchange_strong(&loop->nap, &nap, nap + 1);
 }
 
@@ -188,23 +187,15 @@ static const struct executor_type loop_type = {
 
 /* A turn. All of this runs on the loop's thread. */
 
-/* Returns false if the turn's time ran out first. The clock costs more than a small job does, so
- * it is read less and less often while the jobs prove to be quick. */
+/* Returns false if the turn's time ran out first. */
 static bool run_queue(rota_loop *loop) {
-  uint64_t now = uv_hrtime();
-  uint64_t deadline = now + TURN_LENGTH;
-  for (unsigned stride = 1; now < deadline;) {
-    for (unsigned i = 0; i < stride; i++) {
-      struct job job;
-      if (!fifo_take(&loop->fifo, &job))
-        return true;
-      rota__executor_run(&loop->executor, &job);
-    }
-    uint64_t before = now;
-    now = uv_hrtime();
-    if (stride < LONGEST_STRIDE && now - before < TURN_LENGTH / LONGEST_STRIDE)
-      stride *= 2;
-  }
+  struct turn turn = turn_begin();
+  do {
+    struct job job;
+    if (!fifo_take(&loop->fifo, &job))
+      return true;
+    rota__executor_run(&loop->executor, &job);
+  } while (!turn_is_over(&turn));
   return false;
 }
 
@@ -243,8 +234,7 @@ static void close_handle(rota_loop *loop) {
 
 static void start_nap(rota_loop *loop, uint64_t nap) {
   rota__fifo_trim(&loop->fifo);
-  eventfd_t rings;
-  (void)eventfd_read(loop->bell, &rings);
+  bell_silence(loop->bell);
   atomic_store(&loop->nap, nap);
 
   bool is_closed = atomic_load(&loop->is_closed);
@@ -290,7 +280,7 @@ int rota_loop_open(rota_loop **out, struct uv_loop_s *loop) {
     return ROTA_ENOMEM;
   *binding = (rota_loop){
       .executor = {.type = &loop_type, .thread = this_context(), .max_concurrency = 1},
-      .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+      .bell = bell_open(),
       .forks = rota__forks,
       .nap = 1,
       .references = 1,

@@ -22,7 +22,7 @@ struct rota_loop {
   /* Fixed. */
   rota_executor executor;
   rota_event *closed_event;
-  int bell; /* an eventfd, open for as long as this struct exists */
+  int bell; /* open for as long as this struct exists */
   unsigned forks;
 
   /* Read for each job, but seldom written. */

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-struct watch {
+struct event_watch {
   /* Fixed. */
   rota_loop *loop;
   rota_event *event;
@@ -21,14 +21,14 @@ struct watch {
 };
 
 static void deliver(void *arg) {
-  struct watch *watch = arg;
+  struct event_watch *watch = arg;
   watch->fn(atomic_load(&watch->waiter.outcome), watch->arg);
   rota_event_release(watch->event);
   free(watch);
 }
 
 /* The events' locks are taken here, so that the loop's thread never waits for them in a turn. */
-static void finish_step(struct watch *watch) {
+static void finish_step(struct event_watch *watch) {
   if (atomic_fetch_sub(&watch->steps_left, 1) != 1)
     return;
   rota_loop *loop = watch->loop;
@@ -40,7 +40,7 @@ static void finish_step(struct watch *watch) {
 
 static void on_claimed(struct waiter *waiter, int outcome) {
   (void)outcome;
-  finish_step(container_of(waiter, struct watch, waiter));
+  finish_step(container_of(waiter, struct event_watch, waiter));
 }
 
 static void listen_to(rota_event *event, struct wait_node *node, struct waiter *waiter,
@@ -52,7 +52,7 @@ static void listen_to(rota_event *event, struct wait_node *node, struct waiter *
 int rota_loop_on_event(rota_loop *loop, rota_event *event, rota_done_fn fn, void *arg) {
   if (!loop || !event || !fn)
     return ROTA_EINVAL;
-  struct watch *watch = malloc(sizeof *watch);
+  struct event_watch *watch = malloc(sizeof *watch);
   if (!watch)
     return ROTA_ENOMEM;
   int error = loop->executor.type->hold(&loop->executor, 0);
@@ -60,12 +60,12 @@ int rota_loop_on_event(rota_loop *loop, rota_event *event, rota_done_fn fn, void
     free(watch);
     return error;
   }
-  *watch = (struct watch){.loop = loop,
-                          .event = event,
-                          .fn = fn,
-                          .arg = arg,
-                          .steps_left = 2,
-                          .post.job = lightweight_job(deliver, watch)};
+  *watch = (struct event_watch){.loop = loop,
+                                .event = event,
+                                .fn = fn,
+                                .arg = arg,
+                                .steps_left = 2,
+                                .post.job = lightweight_job(deliver, watch)};
   rota_event_reference(event);
   waiter_init_callback(&watch->waiter, on_claimed);
   listen_to(event, &watch->on_event, &watch->waiter, 0);

@@ -11,6 +11,7 @@ sources += files(
   'token.c',
   'token_callback.c',
   'token_deadline.c',
+  'turn.c',
   'loop.c',
   'loop_event.c',
   'loop_reply.c',

@@ -1,7 +1,7 @@
-/* Agents and pipelines work in turns, and queue the next turn behind their executor's other work.
+/* Loop bindings, agents and pipelines work in turns, and let other work go before their next one.
  * Otherwise an endless input would keep a slot, or a loop, for ever. */
-#ifndef ROTA_RUNTIME_SYNC_TURN_H
-#define ROTA_RUNTIME_SYNC_TURN_H
+#ifndef ROTA_RUNTIME_TASK_TURN_H
+#define ROTA_RUNTIME_TASK_TURN_H
 
 #include "runtime/clock.h"
 #include "runtime/executor.h"

@@ -1,6 +1,6 @@
 /* A user's executor may run a job inside `submit`. A turn that queued the next one there would nest
  * without end, so the job notices where it is and leaves the work to its submitter. */
-#include "runtime/sync/turn.h"
+#include "runtime/task/turn.h"
 
 struct submission {
   const void *arg;
