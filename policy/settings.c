@@ -5,8 +5,6 @@
 
 enum { DEFAULT_MAX_THREADS = 10000, DEFAULT_RETIRE_AFTER_MS = 10000 };
 
-#define ALL_ZERO(words) rota__all_zero(words, sizeof(words) / sizeof((words)[0]))
-
 static bool enums_are_valid(const rota_policy *policy) {
   int priority = (int)policy->priority;
   bool is_level = priority >= ROTA_PRIORITY_IDLE && priority <= ROTA_PRIORITY_HIGHEST;
@@ -19,27 +17,23 @@ int rota__policy_validate(const rota_policy *policy) {
   if (!policy)
     return 0;
   if (!enums_are_valid(policy) || !ALL_ZERO(policy->reserved) ||
+      policy->min_concurrency > ROTA_MAX_CONCURRENCY ||
+      policy->max_concurrency > ROTA_MAX_CONCURRENCY ||
       policy->oversubscription > ROTA_MAX_CONCURRENCY ||
       policy->max_threads > ROTA_MAX_CONCURRENCY || policy->stack_size > ROTA_MAX_STACK_SIZE)
     return ROTA_EINVAL;
-  int error = rota__concurrency_validate(policy->min_concurrency, policy->max_concurrency);
-  if (error)
-    return error;
+  if (policy->max_concurrency && policy->min_concurrency > policy->max_concurrency)
+    return ROTA_EMIN_ABOVE_MAX;
   /* The minimum is a promise, and each slot needs a thread. The maximum is only a bound. */
   return policy->max_threads && policy->max_threads < policy->min_concurrency ? ROTA_EINVAL : 0;
-}
-
-int rota__concurrency_validate(unsigned min, unsigned max) {
-  if (min > ROTA_MAX_CONCURRENCY || max > ROTA_MAX_CONCURRENCY)
-    return ROTA_EINVAL;
-  return max && min > max ? ROTA_EMIN_ABOVE_MAX : 0;
 }
 
 int rota__group_options_validate(const rota_group_options *options) {
   if (!options)
     return 0;
-  return ALL_ZERO(options->reserved) ? rota__concurrency_validate(0, options->max_concurrency)
-                                     : ROTA_EINVAL;
+  return ALL_ZERO(options->reserved) && options->max_concurrency <= ROTA_MAX_CONCURRENCY
+             ? 0
+             : ROTA_EINVAL;
 }
 
 unsigned rota__policy_max_threads(const rota_policy *policy) {

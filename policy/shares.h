@@ -23,8 +23,7 @@ struct share_claim {
   int rank;        /* ROTA_PRIORITY_IDLE to ROTA_PRIORITY_HIGHEST */
   unsigned demand; /* slots that it could keep busy; 0: idle */
   unsigned slots;  /* the result: 0 if idle, else range.min to range.max */
-  unsigned
-      cpus; /* if not idle, the CPUs that pay for those; 0 if it has only its minimum, unpaid */
+  unsigned cpus;   /* if not idle, the CPUs that pay for those; 0: an unpaid minimum */
   struct share_claim *next;
 
   /* Working space of rota__shares_divide. */

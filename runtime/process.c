@@ -18,7 +18,7 @@ static struct {
   uv_cond_t changed; /* a scheduler has ended, or there is a new default one */
   bool has_changed_cond;
   bool is_running;
-  size_t users; /* see rota__runtime_enter */
+  _Atomic size_t users; /* see rota__runtime_enter; lowering it needs no lock */
   struct list schedulers;
   int64_t next_id;
   rota_policy default_policy;
@@ -110,9 +110,7 @@ int rota__runtime_enter(void) {
 }
 
 void rota__runtime_leave(void) {
-  lock();
   runtime.users--;
-  unlock();
 }
 
 static void add_locked(rota_scheduler *scheduler) {

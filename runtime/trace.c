@@ -3,6 +3,7 @@
 #include "runtime/trace.h"
 
 #include "runtime/os/forks.h"
+#include "runtime/os/keep_errno.h"
 #include "runtime/process.h"
 #include "runtime/text.h"
 
@@ -71,7 +72,7 @@ static void write_out(const char *text, size_t size) {
 }
 
 static void flush(struct buffer *buffer) {
-  int saved_errno = errno;
+  KEEP_ERRNO;
   uv_mutex_lock(&file.lock);
   if (file.size < TRACE_LIMIT)
     write_out(buffer->text, buffer->used);
@@ -79,7 +80,6 @@ static void flush(struct buffer *buffer) {
     file.dropped += buffer->events;
   uv_mutex_unlock(&file.lock);
   buffer->used = buffer->events = 0;
-  errno = saved_errno;
 }
 
 /* `format` gives the event's own members. */

@@ -50,6 +50,12 @@ void rota__wait_list_remove(struct wait_list *list, struct wait_node *node) {
   node->next = node->prev = NULL;
 }
 
+void rota__wait_list_leave(struct wait_list *list, struct wait_node *node) {
+  rota__wait_list_lock(list);
+  rota__wait_list_remove(list, node);
+  rota__wait_list_unlock(list);
+}
+
 struct waiter *rota__wait_list_claim(struct wait_list *list, size_t most) {
   struct waiter *claimed = NULL;
   struct waiter **end = &claimed;

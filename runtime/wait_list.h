@@ -25,6 +25,9 @@ struct wait_list {
 void rota__wait_list_lock(struct wait_list *list);
 void rota__wait_list_unlock(struct wait_list *list);
 
+/* Locks, removes the node and unlocks. */
+void rota__wait_list_leave(struct wait_list *list, struct wait_node *node);
+
 /* The rest need the lock. */
 
 void rota__wait_list_add(struct wait_list *list, struct wait_node *node, struct waiter *waiter,

@@ -126,7 +126,7 @@ int rota__os_placement_for(struct os_placement *out, const rota_policy *policy,
   bool narrowed = rota__policy_has_affinity(policy);
   for (size_t i = 0; i < ROTA_MAX_CPUS / 64; i++)
     placement.affinity[i] = process->affinity[i] & (narrowed ? policy->affinity[i] : UINT64_MAX);
-  if (narrowed && rota__all_zero(placement.affinity, ROTA_MAX_CPUS / 64))
+  if (narrowed && ALL_ZERO(placement.affinity))
     return ROTA_EINVAL;
   *out = placement;
   return 0;

@@ -3,14 +3,17 @@
  *
  * A cancellation closes the channel, which is also what wakes an idle agent. That is done by an
  * ordinary token callback, so the monitor never has to submit to a user's executor. */
+#include "policy/settings.h"
 #include "runtime/sync/channel.h"
 #include "runtime/task/cancel.h"
 #include "runtime/task/turn.h"
 
-#include <rota/rota.h>
+#include <rota/current.h>
+#include <rota/executor.h>
+#include <rota/task.h>
+#include <rota/token.h>
 
 #include <stdlib.h>
-#include <string.h>
 
 /* Fixed, but for what the agent's one place uses. */
 struct agent {
@@ -124,8 +127,7 @@ int rota_agent_start(rota_task **out, rota_channel *channel, rota_agent_fn fn, v
   static const rota_agent_options defaults;
   if (!options)
     options = &defaults;
-  if (!channel || !fn ||
-      memcmp(options->reserved, defaults.reserved, sizeof defaults.reserved) != 0)
+  if (!channel || !fn || !ALL_ZERO(options->reserved))
     return ROTA_EINVAL;
   rota_executor *executor =
       options->executor ? options->executor : rota_scheduler_executor(rota_current_get());

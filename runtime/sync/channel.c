@@ -278,8 +278,5 @@ int rota__channel_listen(rota_channel *channel, enum channel_side side, struct w
 }
 
 void rota__channel_unlisten(rota_channel *channel, enum channel_side side, struct wait_node *node) {
-  struct wait_list *waiters = waiters_of(channel, side);
-  rota__wait_list_lock(waiters);
-  rota__wait_list_remove(waiters, node);
-  rota__wait_list_unlock(waiters);
+  rota__wait_list_leave(waiters_of(channel, side), node);
 }

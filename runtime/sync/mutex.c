@@ -74,11 +74,8 @@ static int sleep_for_turn(struct mutex *mutex, bool is_starving, uint64_t deadli
     return MUTEX_IS_YOURS;
 
   int outcome = rota__waiter_sleep(&waiter, deadline, (struct wait_reason){"mutex", mutex});
-  if (outcome == ROTA_ETIMEDOUT) {
-    rota__wait_list_lock(&mutex->waiters);
-    rota__wait_list_remove(&mutex->waiters, &node);
-    rota__wait_list_unlock(&mutex->waiters);
-  }
+  if (outcome == ROTA_ETIMEDOUT)
+    rota__wait_list_leave(&mutex->waiters, &node);
   return outcome;
 }
 

@@ -9,15 +9,18 @@
  * Recruits only add speed: a runner goes on until nothing is ready. So the pipeline ends even if
  * they are refused, or stuck in a limited group behind the caller. One may start after the call has
  * returned, which is why the state is counted and on the heap. */
+#include "policy/settings.h"
 #include "runtime/pool.h"
 #include "runtime/task/cancel.h"
 #include "runtime/task/join.h"
 #include "runtime/task/turn.h"
 
-#include <rota/rota.h>
+#include <rota/current.h>
+#include <rota/executor.h>
+#include <rota/pipeline.h>
+#include <rota/process.h>
 
 #include <stdlib.h>
-#include <string.h>
 
 #define ITEMS_PER_CPU 4
 #define SOURCE 0 /* users' stages are numbered from 1 */
@@ -232,11 +235,10 @@ static int run_first(void *arg) {
 /* The call. */
 
 static bool is_valid(const rota_pipeline *spec) {
-  static const rota_pipeline zeros;
   if (!spec || !spec->source || !spec->stages || spec->stage_count == 0 ||
       spec->stage_count > ROTA_MAX_PIPELINE_STAGES || spec->item_size == 0 ||
       spec->item_size > ROTA_MAX_PIPELINE_ITEM_SIZE || spec->max_items > ROTA_MAX_PIPELINE_ITEMS ||
-      memcmp(spec->reserved, zeros.reserved, sizeof zeros.reserved) != 0)
+      !ALL_ZERO(spec->reserved))
     return false;
   for (size_t i = 0; i < spec->stage_count; i++)
     if (!spec->stages[i].fn)

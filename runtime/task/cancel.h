@@ -25,6 +25,7 @@ static inline void frame_init_nested(struct frame *frame, struct frame *outer, r
                           .inherits = inherits};
 }
 
+/* Walks the chain. After true, the frame's `stop` is not 0. */
 bool rota__frame_check(struct frame *frame);
 
 /* `stop` counts too: until a cancellation is announced, a slow thread can still mark as clear a
@@ -41,10 +42,7 @@ void rota__frame_stop(struct frame *frame, int reason);
 
 /* 0, or the reason. For use once the frame's work is over. */
 static inline int frame_outcome(struct frame *frame) {
-  if (likely(!frame_is_canceled(frame)))
-    return 0;
-  int reason = atomic_load(&frame->stop);
-  return reason ? reason : ROTA_ECANCELED;
+  return frame_is_canceled(frame) ? atomic_load(&frame->stop) : 0;
 }
 
 #endif

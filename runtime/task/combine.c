@@ -93,7 +93,7 @@ static void any_step(struct any *any) {
   if (atomic_fetch_sub(&any->pending, 1) != 1)
     return;
   for (size_t i = 0; i < any->count; i++) {
-    rota__task_unlisten(any->parts[i].task, &any->parts[i].node);
+    rota__wait_list_leave(&any->parts[i].task->waiters, &any->parts[i].node);
     rota_task_release(any->parts[i].task);
   }
   rota_task *task = any->task;

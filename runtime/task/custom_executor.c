@@ -75,7 +75,7 @@ static const struct executor_type custom_type = {
 
 static bool options_are_valid(const rota_executor_options *options) {
   return options && options->submit && options->max_concurrency <= ROTA_MAX_CONCURRENCY &&
-         rota__all_zero(options->reserved, sizeof options->reserved / sizeof(uint64_t));
+         ALL_ZERO(options->reserved);
 }
 
 int rota_executor_create(rota_executor **out, const rota_executor_options *options) {

@@ -32,12 +32,6 @@ bool rota__task_listen(rota_task *task, struct wait_node *node, struct waiter *w
   return word != TASK_ENDED;
 }
 
-void rota__task_unlisten(rota_task *task, struct wait_node *node) {
-  rota__wait_list_lock(&task->waiters);
-  rota__wait_list_remove(&task->waiters, node);
-  rota__wait_list_unlock(&task->waiters);
-}
-
 static void notify_oldest_first(struct task_listener *newest, int result) {
   struct task_listener *oldest = NULL;
   for (struct task_listener *next; newest; newest = next) {
@@ -169,7 +163,7 @@ static int await_end(rota_task *task, uint64_t timeout_ms) {
     return 0;
   int outcome = rota__waiter_sleep(&waiter, deadline, (struct wait_reason){"task", task});
   if (outcome == ROTA_ETIMEDOUT)
-    rota__task_unlisten(task, &node);
+    rota__wait_list_leave(&task->waiters, &node);
   return outcome;
 }
 

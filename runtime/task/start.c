@@ -184,8 +184,7 @@ static inline int start(rota_task **out, const struct request *request,
   static const rota_task_options defaults;
   if (!options)
     options = &defaults;
-  else if (options->flags & ~(unsigned)PUBLIC_FLAGS ||
-           !rota__all_zero(options->reserved, sizeof options->reserved / sizeof(uint64_t)))
+  else if (options->flags & ~(unsigned)PUBLIC_FLAGS || !ALL_ZERO(options->reserved))
     return ROTA_EINVAL;
   if (!request->fn)
     return ROTA_EINVAL;

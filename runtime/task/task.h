@@ -117,9 +117,8 @@ void rota__delay_end(rota_task *task);
 void rota__task_publish(struct context *context, rota_task *task, unsigned admission);
 /* Notifies at once if the task has ended. */
 void rota__task_add_listener(rota_task *task, struct task_listener *listener);
-/* As rota__event_listen and rota__event_unlisten. */
+/* As rota__event_listen. Undo by leaving the task's `waiters`. */
 bool rota__task_listen(rota_task *task, struct wait_node *node, struct waiter *waiter, int outcome);
-void rota__task_unlisten(rota_task *task, struct wait_node *node);
 
 /* Tasks whose end is being published on this thread. Ending one task can end others, a million
  * deep, so they are queued here and not on the stack. */

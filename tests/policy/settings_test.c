@@ -59,7 +59,7 @@ static void minimum_above_an_explicit_maximum_has_its_own_error(void **state) {
   assert_verdict(ROTA_EMIN_ABOVE_MAX, .min_concurrency = 3, .max_concurrency = 2);
   assert_verdict(0, .min_concurrency = 2, .max_concurrency = 2);
   assert_verdict(0, .min_concurrency = 5000);
-  assert_int_equal(rota__concurrency_validate(ROTA_MAX_CONCURRENCY + 1, 2), ROTA_EINVAL);
+  assert_verdict(ROTA_EINVAL, .min_concurrency = ROTA_MAX_CONCURRENCY + 1, .max_concurrency = 2);
 }
 
 static void only_an_explicit_thread_limit_can_contradict_the_minimum(void **state) {
