@@ -82,10 +82,10 @@ static void work_runs_when_and_where_the_user_says(void **state) {
   start(0);
   rota_task *task;
   assert_int_equal(rota_executor_schedule(tray.executor, add_one, &runs, 0), 0);
-  assert_int_equal(rota_task_start(&task, return_number, as_arg(4), &on_tray), 0);
+  assert_int_equal(rota_task_start(&task, return_arg, as_arg(4), &on_tray), 0);
   rota_work *first = take();
   assert_int_equal(rota_task_wait(task, 1, NULL), ROTA_ETIMEDOUT);
-  on_other_thread(run_next, NULL);
+  run_on_thread(run_next, NULL);
   assert_int_equal(result_of(task), 4);
   assert_int_equal(runs, 0);
   assert_int_equal(rota_work_run(first), 0);
@@ -129,14 +129,14 @@ static void done_callbacks_and_delayed_tasks_come_as_work(void **state) {
   (void)state;
   start(0);
   rota_task_options reply = {.done = record_outcome, .done_executor = tray.executor};
-  assert_int_equal(rota_task_start(NULL, return_number, &outcome, &reply), 0);
+  assert_int_equal(rota_task_start(NULL, return_arg, &outcome, &reply), 0);
   run_next(NULL);
   assert_int_equal(outcome.calls, 1);
 
   rota_task *task;
   on_tray.delay_ms = 20;
   uint64_t started_at = now_ms();
-  assert_int_equal(rota_task_start(&task, return_number, as_arg(2), &on_tray), 0);
+  assert_int_equal(rota_task_start(&task, return_arg, as_arg(2), &on_tray), 0);
   run_next(NULL);
   assert_true(now_ms() - started_at >= 20);
   assert_int_equal(result_of(task), 2);
@@ -201,11 +201,6 @@ static void arrive_with_result(int result, void *latch) {
   latch_arrive(latch);
 }
 
-static int succeed(void *unused) {
-  (void)unused;
-  return 0;
-}
-
 static void a_refused_done_still_runs_once(void **state) {
   (void)state;
   static struct latch calls;
@@ -225,7 +220,7 @@ static void work_that_is_handed_back_is_not_lost(void **state) {
   loop_open(&loop, ROTA_KEEP_ALIVE_UNTIL_CLOSED);
   rota_task *tasks[2];
   for (size_t i = 0; i < COUNT_OF(tasks); i++)
-    assert_int_equal(rota_task_start(&tasks[i], return_number, as_arg(i), &on_tray), 0);
+    assert_int_equal(rota_task_start(&tasks[i], return_arg, as_arg(i), &on_tray), 0);
   assert_int_equal(rota_work_hand_back(take(), loop.executor), 0);
   rota_loop_close(loop.binding);
   rota_work *refused = take();
@@ -269,7 +264,7 @@ static void count_1000_on_tray(void *unused) {
 }
 
 static void wait_for_later_task(void *later) {
-  CHECK_OK(rota_task_start(later, return_number, as_arg(1), &on_tray));
+  CHECK_OK(rota_task_start(later, return_arg, as_arg(1), &on_tray));
   CHECK_EQUAL(rota_task_wait(*(rota_task **)later, ROTA_FOREVER, NULL), ROTA_EDEADLOCK);
   count_1000_on_tray(NULL);
 }

@@ -25,7 +25,7 @@ static void check_all_is_refused(int error) {
                                     {.executor = loop.executor, .delay_ms = 1},
                                     {.done = record_outcome, .done_executor = loop.executor}};
   for (size_t i = 0; i < COUNT_OF(ways); i++)
-    CHECK_EQUAL(rota_task_start(NULL, return_number, &outcome, &ways[i]), error);
+    CHECK_EQUAL(rota_task_start(NULL, return_arg, &outcome, &ways[i]), error);
   CHECK_EQUAL(outcome.calls, 0);
   rota_event_release(event);
 }
@@ -47,7 +47,7 @@ static void the_handle_outlives_the_loop(void **state) {
   loop_finish(&loop);
   check_all_is_refused(ROTA_ECLOSED);
   rota_loop_close(loop.binding);
-  on_other_thread(close_binding, loop.binding);
+  run_on_thread(close_binding, loop.binding);
   rota_loop_release(loop.binding);
 }
 
@@ -73,7 +73,7 @@ static void close_from_another_thread_wakes_the_loop(void **state) {
   start_with_posts(1);
   loop_run_until(&loop, &runs, 1);
   assert_true(loop_poll(&loop));
-  on_other_thread(close_binding, loop.binding);
+  run_on_thread(close_binding, loop.binding);
   loop_drain(&loop);
   rota_loop_release(loop.binding);
 }
@@ -88,7 +88,7 @@ static void only_the_last_release_closes(void **state) {
   rota_loop_reference(loop.binding);
   rota_loop_release(loop.binding);
   assert_int_equal(rota_loop_post(loop.binding, add_one, &runs), 0);
-  on_other_thread(release_binding, loop.binding);
+  run_on_thread(release_binding, loop.binding);
   loop_drain(&loop);
   assert_int_equal(runs, 1);
 }

@@ -38,7 +38,7 @@ static void a_set_is_delivered_once_even_if_a_reset_follows(void **state) {
   watch(event);
   loop_poll(&loop);
   assert_int_equal(outcome.calls, 0);
-  on_other_thread(pulse, event);
+  run_on_thread(pulse, event);
   pulse(event);
   finish_expecting(1, 0);
 }
@@ -48,7 +48,7 @@ static void an_event_that_is_already_set_is_delivered_by_the_loop(void **state) 
   start(ROTA_KEEP_ALIVE_UNTIL_CLOSED);
   rota_event_set(event);
   watch(event);
-  on_other_thread(watch, event);
+  run_on_thread(watch, event);
   assert_int_equal(outcome.calls, 0);
   finish_expecting(2, 0);
 }
@@ -58,7 +58,7 @@ static void close_cancels_every_unfired_callback(void **state) {
   start(ROTA_KEEP_ALIVE_UNTIL_CLOSED);
   for (size_t i = 0; i < 10000; i++)
     watch(event);
-  on_other_thread(close_binding, loop.binding);
+  run_on_thread(close_binding, loop.binding);
   rota_event_set(event);
   finish_expecting(10000, ROTA_ECANCELED);
 }
@@ -91,7 +91,7 @@ static void while_busy_an_unfired_callback_keeps_the_loop_alive(void **state) {
   watch(event);
   assert_true(loop_poll(&loop));
   assert_true(loop_poll(&loop));
-  on_other_thread(pulse, event);
+  run_on_thread(pulse, event);
   loop_run(&loop);
   assert_int_equal(outcome.calls, 1);
   finish_expecting(1, 0);
@@ -101,7 +101,7 @@ static void while_busy_the_next_poll_notices_another_threads_watch(void **state)
   (void)state;
   start(ROTA_KEEP_ALIVE_WHILE_BUSY);
   loop_run(&loop);
-  on_other_thread(watch, event);
+  run_on_thread(watch, event);
   uv_ref((uv_handle_t *)&loop.watchdog); /* stands for the loop's other business */
   loop_poll(&loop);
   uv_unref((uv_handle_t *)&loop.watchdog);

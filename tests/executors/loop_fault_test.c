@@ -63,7 +63,7 @@ static void a_preempted_poster_holds_up_neither_other_posts_nor_the_close(void *
     uv_thread_t thread;
     assert_int_equal(uv_thread_create(&thread, post_and_pause, as_arg(point)), 0);
     assert_true(gate_wait(&paused));
-    on_other_thread(post_and_pause, as_arg(NOWHERE));
+    run_on_thread(post_and_pause, as_arg(NOWHERE));
     loop_run_until(&loop, &runs, 2);
     loop_finish(&loop);
     gate_open(&resumed);
@@ -81,7 +81,7 @@ static void post_many(void *unused) {
 static void a_burst_wakes_the_loop_once_and_an_idle_loop_sleeps(void **state) {
   (void)state;
   start();
-  on_other_thread(post_many, NULL);
+  run_on_thread(post_many, NULL);
   loop_run_until(&loop, &runs, 1000);
   loop_poll(&loop);
   assert_int_equal(rings, 1);

@@ -218,11 +218,11 @@ static void while_busy_a_post_to_a_loop_that_has_returned_is_not_lost(void **sta
   (void)state;
   start(ROTA_KEEP_ALIVE_WHILE_BUSY);
   loop_run(&loop);
-  on_other_thread(post_one, NULL);
+  run_on_thread(post_one, NULL);
   assert_int_equal(rota_loop_set_keep_alive(loop.binding, ROTA_KEEP_ALIVE_WHILE_BUSY), 0);
   loop_run(&loop);
   assert_int_equal(runs, 1);
-  on_other_thread(post_one, NULL);
+  run_on_thread(post_one, NULL);
   loop_finish(&loop);
   assert_int_equal(runs, 2);
 }
@@ -246,7 +246,7 @@ static void bad_arguments_are_refused(void **state) {
   assert_int_equal(rota_loop_on_event(loop.binding, event, NULL, NULL), ROTA_EINVAL);
   assert_int_equal(rota_loop_set_keep_alive(NULL, ROTA_KEEP_ALIVE_WHILE_BUSY), ROTA_EINVAL);
   assert_int_equal(rota_loop_set_keep_alive(loop.binding, (rota_keep_alive)2), ROTA_EINVAL);
-  on_other_thread(set_mode_in_vain, NULL);
+  run_on_thread(set_mode_in_vain, NULL);
   assert_null(rota_loop_executor(NULL));
   assert_null(rota_executor_room_event(loop.executor));
   rota_loop_close(NULL);
@@ -266,7 +266,7 @@ static void running_the_loop_on_another_thread_is_reported(void **state) {
   start(ROTA_KEEP_ALIVE_UNTIL_CLOSED);
   post_one(NULL);
   rota_loop_close(loop.binding);
-  on_other_thread(run_the_loop, NULL);
+  run_on_thread(run_the_loop, NULL);
   assert_true(reports_take(ROTA_EINVAL, "rota_loop_open"));
   assert_int_equal(runs, 1);
   loop_finish(&loop);

@@ -160,7 +160,7 @@ static void a_serial_groups_replies_come_in_order(void **state) {
 static int wait_for_a_later_task(void *number) {
   rota_task *later;
   rota_task_options options = {.executor = reply_on_loop.executor};
-  int error = rota_task_start(&later, return_number, number, &options);
+  int error = rota_task_start(&later, return_arg, number, &options);
   if (error)
     return error;
   error = rota_task_wait(later, ROTA_FOREVER, NULL);

@@ -24,13 +24,13 @@ static void start(rota_keep_alive mode) {
 
 static int return_on_loop(void *number) {
   CHECK(is_on_loop(&loop));
-  return return_number(number);
+  return return_arg(number);
 }
 
 static int return_after_gate(void *number) {
   CHECK(!is_on_loop(&loop));
   gate_wait(&gate);
-  return return_number(number);
+  return return_arg(number);
 }
 
 static int add_one_on_loop(int result, void *unused) {
@@ -127,7 +127,7 @@ static void close_waits_for_dones_continuations_and_delays(void **state) {
   assert_int_equal(result_of(delayed), 3);
 }
 
-static void cancel_token(void *token) {
+static void cancel_on_thread(void *token) {
   rota_token_cancel(token);
 }
 
@@ -140,7 +140,7 @@ static void canceling_a_delay_lets_the_close_finish(void **state) {
   assert_int_equal(rota_task_start(NULL, return_on_loop, NULL, &on_loop), 0);
   rota_loop_close(loop.binding);
   assert_true(loop_poll(&loop));
-  on_other_thread(cancel_token, on_loop.token);
+  run_on_thread(cancel_on_thread, on_loop.token);
   loop_finish(&loop);
   rota_token_release(on_loop.token);
   assert_int_equal(outcome.calls, 1);
@@ -152,7 +152,7 @@ static void a_canceled_task_still_replies(void **state) {
   start(ROTA_KEEP_ALIVE_WHILE_BUSY);
   assert_int_equal(rota_current_schedule(wait_at_gate, &gate), 0);
   rota_task *task;
-  assert_int_equal(rota_task_start(&task, return_number, NULL, &reply_on_loop), 0);
+  assert_int_equal(rota_task_start(&task, return_arg, NULL, &reply_on_loop), 0);
   assert_int_equal(rota_task_cancel(task), 0);
   gate_open(&gate);
   loop_run(&loop);
@@ -169,7 +169,7 @@ static void a_refused_task_leaves_no_hold(void **state) {
   rota_group *group = new_group(scheduler, NULL);
   finish_scheduler(scheduler);
   reply_on_loop.executor = rota_group_executor(group);
-  assert_int_equal(rota_task_start(NULL, return_number, NULL, &reply_on_loop), ROTA_ECLOSED);
+  assert_int_equal(rota_task_start(NULL, return_arg, NULL, &reply_on_loop), ROTA_ECLOSED);
   loop_run(&loop);
   assert_int_equal(outcome.calls, 0);
   rota_group_release(group);
@@ -215,7 +215,7 @@ static void the_loops_thread_can_wait_for_a_task_that_only_replies_to_it(void **
   (void)state;
   start(ROTA_KEEP_ALIVE_UNTIL_CLOSED);
   rota_task *task;
-  assert_int_equal(rota_task_start(&task, return_number, as_arg(5), &reply_on_loop), 0);
+  assert_int_equal(rota_task_start(&task, return_arg, as_arg(5), &reply_on_loop), 0);
   assert_int_equal(result_of(task), 5);
   assert_int_equal(outcome.calls, 0);
   loop_finish(&loop);
@@ -293,7 +293,7 @@ static void a_full_scheduler_holds_up_neither_another_nor_libuvs_pool(void **sta
   eventually(stats_of(fixture->scheduler).running == fixture->workers);
   rota_scheduler *other = new_scheduler(NULL);
   reply_on_loop.executor = rota_scheduler_executor(other);
-  assert_int_equal(rota_task_start(NULL, return_number, NULL, &reply_on_loop), 0);
+  assert_int_equal(rota_task_start(NULL, return_arg, NULL, &reply_on_loop), 0);
   assert_int_equal(uv_fs_stat(&loop.uv, &request, "/", on_stat), 0);
   loop_run(&loop);
   assert_int_equal(outcome.calls, 2);

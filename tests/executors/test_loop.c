@@ -56,22 +56,12 @@ void loop_finish(struct test_loop *loop) {
   rota_loop_release(loop->binding);
 }
 
-void on_other_thread(rota_fn fn, void *arg) {
-  uv_thread_t thread;
-  if (CHECK_OK(uv_thread_create(&thread, fn, arg)))
-    CHECK_OK(uv_thread_join(&thread));
-}
-
 void add_one(void *size_t_count) {
   ++*(size_t *)size_t_count;
 }
 
 void close_binding(void *binding) {
   rota_loop_close(binding);
-}
-
-int return_number(void *number) {
-  return (int)as_number(number);
 }
 
 void record_outcome(int result, void *outcome) {

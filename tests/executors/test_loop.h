@@ -26,13 +26,9 @@ void loop_drain(struct test_loop *loop);
 /* Closes the binding, drains the loop and releases the binding. */
 void loop_finish(struct test_loop *loop);
 
-/* Runs `fn(arg)` on a new thread and joins it. */
-void on_other_thread(rota_fn fn, void *arg);
-
 /* Ready-made callbacks. */
 void add_one(void *size_t_count);
 void close_binding(void *binding);
-int return_number(void *number);
 
 struct outcome {
   size_t calls;

@@ -26,11 +26,6 @@ static rlim_t address_space_in_use(void) {
   return (rlim_t)strtoull(pages, NULL, 10) * (rlim_t)getpagesize();
 }
 
-static int arrive(void *latch) {
-  latch_arrive(latch);
-  return 0;
-}
-
 static void run_out_of_processes(void *unused) {
   (void)unused;
   rota_scheduler *scheduler = NULL;

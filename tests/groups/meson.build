@@ -1,8 +1,3 @@
-heap_dep = declare_dependency(
-  sources: files('heap.c'),
-  link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=free',
-)
-
 queue_sources = files('queues.c')
 foreach name : ['deque', 'fifo', 'group', 'histogram', 'visit']
   queue_sources += files('../../groups/' + name + '.c')

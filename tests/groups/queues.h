@@ -5,7 +5,7 @@
 #include "tests/support/support.h"
 
 #include "groups/visit.h"
-#include "tests/groups/heap.h"
+#include "tests/support/heap.h"
 
 /* Every field depends on the number, so a job that was pieced together from two is noticed. */
 struct job numbered_job(size_t number);

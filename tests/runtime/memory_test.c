@@ -45,10 +45,6 @@ static void a_task_of_a_serial_group_takes_no_more(void **state UNUSED) {
   assert_burst_is_small_and_given_back(2, &(rota_group_options){.max_concurrency = 1});
 }
 
-static int succeed(void *unused UNUSED) {
-  return 0;
-}
-
 static void fill_local_queue(void *peak) {
   for (size_t i = 0; i < BURST; i++)
     CHECK_OK(rota_task_start(NULL, succeed, NULL, NULL));

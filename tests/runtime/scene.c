@@ -29,14 +29,6 @@ void finish(void *unused UNUSED) {
   latch_arrive(&scene.finished);
 }
 
-void set_event(void *event) {
-  rota_event_set(event);
-}
-
-void unblock_context(void *context) {
-  CHECK_OK(rota_context_unblock(context));
-}
-
 void log_word(void *word) {
   order_log_add(&scene.log, word);
   latch_arrive(&scene.finished);
@@ -92,10 +84,6 @@ uv_thread_t start_thread(rota_fn fn, void *arg) {
 
 void join_thread(uv_thread_t thread) {
   assert_int_equal(uv_thread_join(&thread), 0);
-}
-
-void run_on_thread(rota_fn fn, void *arg) {
-  join_thread(start_thread(fn, arg));
 }
 
 void pin_to_one_cpu(void) {

@@ -31,9 +31,7 @@ void hold_asleep(void *unused);    /* for `go`, in the kernel and in its slot */
 void wait_for_event(void *unused); /* for `event`, in Rota */
 
 /* Other tasks. */
-void finish(void *unused); /* arrives at `finished` */
-void set_event(void *event);
-void unblock_context(void *context);
+void finish(void *unused);       /* arrives at `finished` */
 void log_word(void *word);       /* and arrives at `finished` */
 void work_briefly(void *unused); /* inside `meter`, and arrives at `finished` */
 int finish_task(void *unused);   /* finish() and log_word() as rota_task_fn */
@@ -63,7 +61,6 @@ rota_scheduler *release_scheduler(void);
 /* Plain threads. */
 uv_thread_t start_thread(rota_fn fn, void *arg);
 void join_thread(uv_thread_t thread);
-void run_on_thread(rota_fn fn, void *arg);
 void pin_to_one_cpu(void); /* the calling thread, and those that it starts */
 
 /* Entries for an array of struct CMUnitTest. */

@@ -135,11 +135,6 @@ static void busy_time_grows_while_a_slot_is_held_and_not_during_a_wait(void **st
   finish_scheduler(scheduler);
 }
 
-static int arrive(void *latch) {
-  latch_arrive(latch);
-  return 0;
-}
-
 static void leave_tasks_to_thieves(void *count) {
   for (size_t i = 0; i < as_number(count); i++)
     CHECK_OK(rota_task_start(NULL, arrive, &scene.finished, NULL));

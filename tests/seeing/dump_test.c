@@ -74,11 +74,6 @@ static void threads_are_named_after_their_scheduler(void **state) {
   assert_threads_named(nameless, name);
 }
 
-static int succeed(void *unused) {
-  (void)unused;
-  return 0;
-}
-
 static void a_thread_that_helps_keeps_its_own_name(void **state) {
   (void)state;
   char before[THREAD_NAME_SIZE];

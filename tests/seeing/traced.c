@@ -8,11 +8,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static int succeed(void *unused) {
-  (void)unused;
-  return 0;
-}
-
 static void run_named(const char *name, rota_task_fn fn, void *arg) {
   rota_task *task = NULL;
   int result = -1;

@@ -150,10 +150,6 @@ static int count_under_lock(void *arg) {
   return 0;
 }
 
-static void unblock(void *context) {
-  CHECK_OK(rota_context_unblock(context));
-}
-
 void tour_contexts(struct tour *tour) {
   struct guarded guarded = {ROTA_MUTEX_INIT, 0};
   rota_task *lockers[LOCKERS];
@@ -161,7 +157,7 @@ void tour_contexts(struct tour *tour) {
   for (size_t i = 0; i < LOCKERS; i++)
     started += OK(rota_task_start(&lockers[started], count_under_lock, &guarded, NULL));
   CHECK(rota_context_id(rota_context_current()) >= 0);
-  if (OK(rota_current_schedule(unblock, rota_context_current())))
+  if (OK(rota_current_schedule(unblock_context, rota_context_current())))
     CHECK_OK(rota_context_block());
   rota_sleep(pick(tour, 2));
   for (size_t i = 0; i < started; i++)

@@ -149,10 +149,6 @@ static int must_not_run(void *unused) {
   return CHECK(!"a canceled task ran");
 }
 
-static void set_event(void *event) {
-  rota_event_set(event);
-}
-
 static void cancel_a_delay(struct tour *tour, rota_token *parent, rota_token *child,
                            rota_event *heard) {
   rota_token_callback *callback = NULL;
@@ -191,11 +187,6 @@ static int run_at_once(rota_work *work, void *unused) {
 static int pass_to_default_scheduler(rota_work *work, void *unused) {
   (void)unused;
   return rota_work_hand_back(work, NULL);
-}
-
-static int succeed(void *unused) {
-  (void)unused;
-  return 0;
 }
 
 static void start_with_done(struct tour *tour, rota_executor *runs_on, rota_executor *done_on) {

@@ -93,10 +93,6 @@ static void fork_two_tickets(void) {
   CHECK_OK(rota_invoke(run_ticket_task, first, run_ticket_task, second));
 }
 
-static void unblock(void *context) {
-  CHECK_OK(rota_context_unblock(context));
-}
-
 static void wait_somehow(struct rng *rng) {
   switch (rng_below(rng, 8)) {
   case 0:
@@ -118,7 +114,7 @@ static void wait_somehow(struct rng *rng) {
     break;
   case 4:
   case 5:
-    if (CHECK_OK(rota_current_schedule(unblock, rota_context_current())))
+    if (CHECK_OK(rota_current_schedule(unblock_context, rota_context_current())))
       CHECK_OK(rota_context_block());
     break;
   default:

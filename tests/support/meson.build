@@ -1,5 +1,6 @@
 test_support = static_library(
   'test_support',
+  'callbacks.c',
   'check.c',
   'child.c',
   'fixture.c',
@@ -16,4 +17,9 @@ test_support_dep = declare_dependency(
   link_with: test_support,
   include_directories: private_includes,
   dependencies: [cmocka, rota_dep, libuv],
+)
+
+heap_dep = declare_dependency(
+  sources: files('heap.c'),
+  link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=free',
 )

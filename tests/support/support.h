@@ -48,6 +48,8 @@ static inline size_t as_number(const void *arg) {
  * that has several. */
 bool child_can_start_threads(void);
 
+#define HOUR_MS UINT64_C(3600000)
+
 /* 1 in a plain build, 10 under a sanitizer. Set ROTA_TEST_SLOWDOWN under valgrind or qemu. */
 unsigned slowdown(void);
 size_t scaled(size_t count); /* count / slowdown(), and at least 1 */
@@ -106,6 +108,17 @@ void do_nothing(void *unused);
 void arrive_at_latch(void *latch);
 void open_gate(void *gate);
 void wait_at_gate(void *gate);
+
+/* More of them (callbacks.c). The rota_task_fn ones return 0, but for the last. */
+
+void set_event(void *event);
+void unblock_context(void *context);
+int succeed(void *unused);
+int arrive(void *latch);
+int cancel_token(void *token);
+int return_arg(void *result);
+
+void run_on_thread(rota_fn fn, void *arg); /* a new one, and joins it */
 
 /* Records of what ran (record.c). They order no memory, so they hide no race. */
 

@@ -1,4 +1,5 @@
 /* Agents: channels with a handler on an executor. */
+#include "tests/executors/test_loop.h"
 #include "tests/sync/common.h"
 
 enum { FAILURE = 42 };
@@ -210,9 +211,9 @@ static void a_busy_agent_lets_other_work_have_its_slot_or_loop(void **state) {
   rota_channel_release(endless);
 
   struct test_loop loop;
-  test_loop_open(&loop);
+  loop_open(&loop, ROTA_KEEP_ALIVE_UNTIL_CLOSED);
   rota_task *agent = start_endless(loop.executor);
-  test_loop_finish(&loop);
+  loop_finish(&loop);
   assert_ok(end_task(agent));
   rota_channel_release(endless);
 }

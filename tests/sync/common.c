@@ -7,11 +7,6 @@ rota_token *make_token(rota_token *parent) {
   return token;
 }
 
-int cancel_token(void *token) {
-  rota_token_cancel(token);
-  return 0;
-}
-
 rota_channel *number_channel(size_t capacity) {
   rota_channel *channel = NULL;
   assert_ok(rota_channel_create(&channel, sizeof(size_t), capacity));
@@ -64,16 +59,4 @@ rota_executor *immediate_executor(atomic_int *refusal) {
   assert_ok(rota_executor_create(
       &executor, &(rota_executor_options){.submit = run_or_refuse, .arg = refusal}));
   return executor;
-}
-
-void test_loop_open(struct test_loop *loop) {
-  assert_ok(uv_loop_init(&loop->uv));
-  assert_ok(rota_loop_open(&loop->binding, &loop->uv));
-  loop->executor = rota_loop_executor(loop->binding);
-}
-
-void test_loop_finish(struct test_loop *loop) {
-  rota_loop_release(loop->binding);
-  assert_ok(uv_run(&loop->uv, UV_RUN_DEFAULT));
-  assert_ok(uv_loop_close(&loop->uv));
 }

@@ -5,7 +5,7 @@ foreach name : ['agent', 'channel', 'mutex', 'pipeline', 'token']
     'common.c',
     objects: rota_objects,
     include_directories: private_includes,
-    link_with: test_support,
+    link_with: [test_loop, test_support],
     dependencies: [cmocka, libuv, threads, heap_dep],
   )
   test(name, program, suite: 'sync', timeout: 300)

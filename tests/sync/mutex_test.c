@@ -36,10 +36,8 @@ static void fail_to_lock(void *arg) {
 
 static void a_plain_thread_is_kept_out_without_a_scheduler(void **state) {
   (void)state;
-  uv_thread_t thread;
   assert_ok(rota_mutex_lock(&mutex));
-  assert_ok(uv_thread_create(&thread, fail_to_lock, NULL));
-  assert_ok(uv_thread_join(&thread));
+  run_on_thread(fail_to_lock, NULL);
   assert_ok(rota_mutex_unlock(&mutex));
 }
 

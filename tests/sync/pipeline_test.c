@@ -1,5 +1,6 @@
 /* Pipelines. Most tests run one instrumented pipeline, which checks order, overlap, the bound and
  * that each item is cleaned up once, in different shapes and places. */
+#include "tests/executors/test_loop.h"
 #include "tests/sync/common.h"
 
 #include <stdlib.h>
@@ -315,7 +316,7 @@ static void it_runs_on_a_loop_or_a_users_executor(void **state) {
   static atomic_int refusal;
   uv_thread_t self = uv_thread_self();
   struct test_loop loop;
-  test_loop_open(&loop);
+  loop_open(&loop, ROTA_KEEP_ALIVE_UNTIL_CLOSED);
   rota_executor *executors[] = {loop.executor, immediate_executor(&refusal)};
   for (size_t i = 0; i < COUNT_OF(executors); i++) {
     prepare(&trial, "ps", scaled(50000), ROTA_MAX_PIPELINE_ITEMS);
@@ -326,7 +327,7 @@ static void it_runs_on_a_loop_or_a_users_executor(void **state) {
   refusal = ROTA_EFULL;
   assert_int_equal(run_trial(&trial), ROTA_EFULL);
   rota_executor_release(executors[1]);
-  test_loop_finish(&loop);
+  loop_finish(&loop);
 }
 
 #define assert_invalid_with(change)                                                                \

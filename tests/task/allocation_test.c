@@ -2,7 +2,7 @@
  * without memory. */
 #include "tests/task/tasks.h"
 
-#include "tests/groups/heap.h"
+#include "tests/support/heap.h"
 
 enum { BATCH = 50, WARM_UP_ROUNDS = 20, WORKERS_ALLOWANCE = 1000 };
 

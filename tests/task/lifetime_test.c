@@ -196,15 +196,11 @@ static void oversubscription_ends_with_the_task(void **state) {
   CHECK_EVENTUALLY(stats_of(fixture->scheduler).slots == 1);
 }
 
-static void give_permit(void *context) {
-  CHECK_OK(rota_context_unblock(context));
-}
-
 /* If an earlier permit were still there, giving another would be refused. */
 static int leave_permit(void *unused) {
   (void)unused;
   uv_thread_t giver;
-  CHECK_OK(uv_thread_create(&giver, give_permit, rota_context_current()));
+  CHECK_OK(uv_thread_create(&giver, unblock_context, rota_context_current()));
   return uv_thread_join(&giver);
 }
 

@@ -4,7 +4,7 @@
  * must be back. */
 #include "tests/task/tasks.h"
 
-#include "tests/groups/heap.h"
+#include "tests/support/heap.h"
 
 #include <stdlib.h>
 

@@ -93,19 +93,10 @@ void await_arrivals(struct latch *latch, size_t count) {
     rota_sleep(1);
 }
 
-int return_arg(void *result) {
-  return (int)as_number(result);
-}
-
 int must_not_run(void *unused) {
   (void)unused;
   check_that(false, "a function ran that must not", __FILE__, __LINE__);
   return NO_RESULT;
-}
-
-int arrive(void *latch) {
-  latch_arrive(latch);
-  return 0;
 }
 
 int meet(void *latch) {
@@ -131,11 +122,6 @@ int note_thread(void *thread) {
 int report_cancellation(void *unused) {
   (void)unused;
   return rota_is_canceled();
-}
-
-int cancel_token(void *token) {
-  rota_token_cancel(token);
-  return 0;
 }
 
 int add_one(int result, void *unused) {

@@ -8,7 +8,6 @@
 #include <string.h>
 
 #define OPTIONS(...) (&(rota_task_options){__VA_ARGS__})
-#define HOUR_MS UINT64_C(3600000)
 
 /* Results of the tests' own. NO_RESULT is that of a wait that failed. */
 enum { FAILURE = 7, OTHER_FAILURE = 8, NO_RESULT = -1 };
@@ -34,15 +33,12 @@ int join_task(rota_task *task);  /* without one */
 void await_arrivals(struct latch *latch, size_t count); /* unlike latch_wait, frees the slot */
 
 /* Ready-made functions for tasks. Those that return nothing else return 0. */
-int return_arg(void *result);
 int must_not_run(void *unused);
-int arrive(void *latch);
 int meet(void *latch); /* arrives and waits, with its slot, for a second arrival */
 int pass_gate(void *gate);
 int wait_for_task(void *task);         /* returns its result */
 int note_thread(void *thread);         /* a uv_thread_t */
 int report_cancellation(void *unused); /* returns rota_is_canceled() */
-int cancel_token(void *token);
 int add_one(int result, void *unused);
 int must_not_continue(int result, void *unused);
 

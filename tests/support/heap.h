@@ -1,7 +1,7 @@
 /* Watches, and can refuse, the allocations of the objects that are linked into a test program.
  * Link with `heap_dep`. What the C library and libuv allocate for themselves is not seen. */
-#ifndef ROTA_TESTS_HEAP_H
-#define ROTA_TESTS_HEAP_H
+#ifndef ROTA_TESTS_SUPPORT_HEAP_H
+#define ROTA_TESTS_SUPPORT_HEAP_H
 
 #include <stdbool.h>
 #include <stddef.h>

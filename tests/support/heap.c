@@ -1,6 +1,6 @@
 /* The linker's --wrap sends the allocation calls here. The counters are relaxed, so that they
  * order nothing that the library ought to order itself. */
-#include "tests/groups/heap.h"
+#include "tests/support/heap.h"
 
 #include <malloc.h>
 #include <stdatomic.h>
