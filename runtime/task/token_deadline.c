@@ -64,7 +64,11 @@ static void send_callbacks(struct chore *chore) {
 
 static void expire(struct timer *timer) {
   struct token_deadline *deadline = container_of(timer, struct token_deadline, timer);
-  uv_mutex_lock(deadline->lock);
+  /* The lock's holder may be preempted, or be marking a large tree, and other timers are due. */
+  if (uv_mutex_trylock(deadline->lock) != 0) {
+    rota__timer_arm(timer, uv_hrtime() + MONITOR_RETRY);
+    return;
+  }
   deadline->due = rota__token_cancel_and_unlock(deadline->lock, deadline->token);
   send_callbacks(&deadline->chore);
 }

@@ -1,4 +1,5 @@
 /* Tokens: trees, callbacks, deadlines and fork. */
+#include "runtime/task/token_tree.h"
 #include "tests/sync/common.h"
 
 static rota_token *shared_token;
@@ -336,6 +337,22 @@ static void freeing_or_canceling_a_token_disarms_its_deadline(void **state) {
   rota_token_release(parent);
 }
 
+/* As if the lock's holder had been preempted. */
+static void a_locked_tree_delays_no_deadline_but_its_own(void **state) {
+  (void)state;
+  rota_token *locked = make_token(NULL);
+  rota_token *other = make_token(NULL);
+  assert_true(locked->lock != other->lock);
+  assert_ok(rota_token_cancel_after(locked, 20));
+  uv_mutex_lock(locked->lock);
+  CHECK_OK(rota_token_cancel_after(other, 21));
+  CHECK_EVENTUALLY(rota_token_is_canceled(other));
+  uv_mutex_unlock(locked->lock);
+  eventually(rota_token_is_canceled(locked));
+  rota_token_release(locked);
+  rota_token_release(other);
+}
+
 static int race_deadlines(void *index) {
   struct rng rng = rng_for(as_number(index));
   for (size_t round = scaled(2000); round > 0; round--) {
@@ -457,6 +474,7 @@ int main(int argc, char **argv) {
       TEST(a_deadline_cancels_the_tree_and_calls_back_on_the_default_scheduler),
       TEST(the_earliest_deadline_counts),
       TEST(freeing_or_canceling_a_token_disarms_its_deadline),
+      TEST(a_locked_tree_delays_no_deadline_but_its_own),
       TEST_AT_EACH_SIZE(deadlines_race_release_and_cancel),
       TEST_WITH_WORKERS(a_forked_child_can_use_tokens_that_were_busy, 2),
       TEST(bad_arguments_and_lack_of_memory_are_refused),
