@@ -268,6 +268,41 @@ static void it_nests_within_the_limit_of_a_group(void **state) {
   }
 }
 
+enum { LIMIT = 3 };
+
+struct occupants {
+  rota_executor *executor;
+  atomic_size_t inside;
+  rota_event *all_inside;
+};
+
+static int run_pipeline_with_no_place_free(void *arg) {
+  struct occupants *occupants = arg;
+  if (++occupants->inside == LIMIT)
+    rota_event_set(occupants->all_inside);
+  CHECK_OK(rota_event_wait(occupants->all_inside, patience_ms()));
+  struct trial own;
+  prepare(&own, "ps", 100, 8);
+  own.pipeline.executor = occupants->executor;
+  return run_trial(&own);
+}
+
+static void tasks_that_fill_their_group_run_its_pipelines_themselves(void **state) {
+  struct fixture *fixture = *state;
+  rota_group *group =
+      new_group(fixture->scheduler, &(rota_group_options){.max_concurrency = LIMIT});
+  static struct occupants occupants;
+  occupants = (struct occupants){rota_group_executor(group), 0, new_event()};
+  rota_task *tasks[LIMIT];
+  for (size_t i = 0; i < LIMIT; i++)
+    assert_ok(rota_task_start(&tasks[i], run_pipeline_with_no_place_free, &occupants,
+                              &(rota_task_options){.executor = occupants.executor}));
+  for (size_t i = 0; i < LIMIT; i++)
+    assert_ok(end_task(tasks[i]));
+  rota_event_release(occupants.all_inside);
+  rota_group_release(group);
+}
+
 static int pass_without_yielding(void *data, void *arg) {
   (void)data;
   (void)arg;
@@ -363,6 +398,7 @@ int main(int argc, char **argv) {
       TEST_AT_EACH_SIZE(items_that_wait_for_their_turn_hold_no_thread),
       TEST_AT_EACH_SIZE(output_does_not_wait_for_more_input),
       TEST_AT_EACH_SIZE(it_nests_within_the_limit_of_a_group),
+      TEST_AT_EACH_SIZE(tasks_that_fill_their_group_run_its_pipelines_themselves),
       TEST_WITH_WORKERS(an_endless_pipeline_lets_other_tasks_have_its_slot, 1),
       TEST(it_needs_no_thread_but_the_callers),
       TEST(it_runs_on_a_loop_or_a_users_executor),
