@@ -1,4 +1,6 @@
 /* Each thread's stack of schedulers. The default scheduler lies under an empty stack, not on it. */
+#include "runtime/current.h"
+
 #include "runtime/process.h"
 #include "runtime/scheduler.h"
 
@@ -47,6 +49,19 @@ int rota__current_default(struct context *context, rota_scheduler **out) {
     rota__scheduler_unretain(context->default_seen);
   context->default_seen = *out;
   return 0;
+}
+
+int rota__current_hold(rota_executor **out) {
+  struct context *context = this_context();
+  rota_scheduler *scheduler;
+  int error;
+  do {
+    if ((error = current_scheduler(context, &scheduler)))
+      return error;
+    *out = &scheduler->default_group.executor;
+    error = (*out)->type->hold(*out, 0);
+  } while (current_has_ended(context, error));
+  return error;
 }
 
 int rota_scheduler_attach(rota_scheduler *scheduler) {
@@ -101,12 +116,12 @@ int rota_current_register_shutdown_event(rota_event *event) {
 }
 
 int rota_current_create_group(rota_group **out, const rota_group_options *options) {
-  struct context *context = this_context();
-  rota_scheduler *scheduler;
-  int error = ROTA_EINVAL;
-  while (out && !(error = current_scheduler(context, &scheduler)) &&
-         current_has_ended(context, error = rota_scheduler_create_group(scheduler, out, options))) {
-  }
+  rota_executor *executor;
+  int error = out ? rota__current_hold(&executor) : ROTA_EINVAL;
+  if (error)
+    return error;
+  error = rota_scheduler_create_group(executor->scheduler, out, options);
+  executor->type->unhold(executor);
   return error;
 }
 

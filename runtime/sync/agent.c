@@ -4,12 +4,11 @@
  * A cancellation closes the channel, which is also what wakes an idle agent. That is done by an
  * ordinary token callback, so the monitor never has to submit to a user's executor. */
 #include "policy/settings.h"
+#include "runtime/current.h"
 #include "runtime/sync/channel.h"
 #include "runtime/task/cancel.h"
 #include "runtime/task/turn.h"
 
-#include <rota/current.h>
-#include <rota/executor.h>
 #include <rota/task.h>
 #include <rota/token.h>
 
@@ -129,10 +128,11 @@ int rota_agent_start(rota_task **out, rota_channel *channel, rota_agent_fn fn, v
     options = &defaults;
   if (!channel || !fn || !ALL_ZERO(options->reserved))
     return ROTA_EINVAL;
-  rota_executor *executor =
-      options->executor ? options->executor : rota_scheduler_executor(rota_current_get());
   struct agent *agent = malloc(sizeof *agent + rota__channel_message_size(channel));
-  int error = executor && agent ? executor->type->hold(executor, 0) : ROTA_ENOMEM;
+  if (!agent)
+    return ROTA_ENOMEM;
+  rota_executor *executor = options->executor;
+  int error = executor ? executor->type->hold(executor, 0) : rota__current_hold(&executor);
   if (error) {
     free(agent);
     return error;

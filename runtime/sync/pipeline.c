@@ -10,13 +10,12 @@
  * they are refused, or stuck in a limited group behind the caller. One may start after the call has
  * returned, which is why the state is counted and on the heap. */
 #include "policy/settings.h"
+#include "runtime/current.h"
 #include "runtime/pool.h"
 #include "runtime/task/cancel.h"
 #include "runtime/task/join.h"
 #include "runtime/task/turn.h"
 
-#include <rota/current.h>
-#include <rota/executor.h>
 #include <rota/pipeline.h>
 #include <rota/process.h>
 
@@ -277,16 +276,12 @@ static int run_flow(struct flow *flow) {
   return error ? error : flow->source_error;
 }
 
-int rota_pipeline_run(const rota_pipeline *pipeline) {
-  if (!is_valid(pipeline))
-    return ROTA_EINVAL;
-  rota_pipeline spec = *pipeline;
-  if (!spec.executor)
-    spec.executor = rota_scheduler_executor(rota_current_get());
+/* `spec` has an executor. */
+static int make_and_run_flow(rota_pipeline spec) {
   if (!spec.max_items)
     spec.max_items = ITEMS_PER_CPU * (size_t)rota_cpu_count();
   struct flow *flow = calloc(1, sizeof *flow + (1 + spec.stage_count) * sizeof *flow->next_numbers);
-  if (!flow || !spec.executor || uv_mutex_init(&flow->lock) != 0) {
+  if (!flow || uv_mutex_init(&flow->lock) != 0) {
     free(flow);
     return ROTA_ENOMEM;
   }
@@ -300,5 +295,19 @@ int rota_pipeline_run(const rota_pipeline *pipeline) {
   int result = flow->ring ? run_flow(flow) : ROTA_ENOMEM;
   free(flow->ring);
   release_flow(flow);
+  return result;
+}
+
+int rota_pipeline_run(const rota_pipeline *pipeline) {
+  if (!is_valid(pipeline))
+    return ROTA_EINVAL;
+  rota_pipeline spec = *pipeline;
+  if (spec.executor)
+    return make_and_run_flow(spec);
+  int result = rota__current_hold(&spec.executor);
+  if (result)
+    return result;
+  result = make_and_run_flow(spec);
+  spec.executor->type->unhold(spec.executor);
   return result;
 }

@@ -104,6 +104,25 @@ REFUSAL_TEST(threads_may_run_out_for_a_while_at_any_point, THREADS, 15)
 REFUSAL_TEST(any_libuv_object_may_be_refused, LIBUV_OBJECTS, 0)
 REFUSAL_TEST(libuv_objects_may_run_out_for_a_while_at_any_point, LIBUV_OBJECTS, A_WHILE_MS)
 
+static int must_not_handle(void *item, void *unused) {
+  (void)item, (void)unused;
+  return CHECK(!"refused work ran");
+}
+
+static void agents_and_pipelines_say_why_there_is_no_default_scheduler(void **state) {
+  (void)state;
+  seams_refuse(THREADS, 0, 10 * patience_ms());
+  rota_channel *channel;
+  assert_int_equal(rota_channel_create(&channel, 1, 1), 0);
+  CHECK_EQUAL(rota_agent_start(NULL, channel, must_not_handle, NULL, NULL), ROTA_ETHREAD);
+  rota_channel_release(channel);
+  rota_pipeline pipeline = {.item_size = 1,
+                            .source = must_not_handle,
+                            .stages = &(rota_stage){.fn = must_not_handle},
+                            .stage_count = 1};
+  CHECK_EQUAL(rota_pipeline_run(&pipeline), ROTA_ETHREAD);
+}
+
 /* Returns whether the scheduler says that its priority was applied. */
 static bool run_with_placement_refused(const rota_policy *policy) {
   seams_refuse(PLACEMENT, 0, 10 * patience_ms());
@@ -155,6 +174,7 @@ int main(int argc, char **argv) {
       TEST(threads_may_run_out_for_a_while_at_any_point),
       TEST(any_libuv_object_may_be_refused),
       TEST(libuv_objects_may_run_out_for_a_while_at_any_point),
+      TEST(agents_and_pipelines_say_why_there_is_no_default_scheduler),
       TEST(tasks_run_when_priority_calls_are_refused_and_the_stats_say_so),
       TEST(tasks_run_when_affinity_calls_are_refused),
   };

@@ -103,27 +103,52 @@ static void several_threads_can_shut_down_at_once(void **state UNUSED) {
     join_thread(threads[i]);
 }
 
-static void submit_to_default_now_and_then(void *accepted) {
-  for (size_t i = 0; i < scaled(300); i++) {
-    int result = rota_current_schedule(finish, NULL);
-    CHECK(result == 0 || result == ROTA_ECLOSED);
-    *(unsigned *)accepted += result == 0;
+static int end_input(void *item UNUSED, void *unused UNUSED) {
+  finish(NULL);
+  return ROTA_ECLOSED;
+}
+
+/* Each of these finishes one task on the default scheduler. */
+
+static void schedule_one(void) {
+  CHECK_OK(rota_current_schedule(finish, NULL));
+}
+
+static void run_one_pipeline(void) {
+  CHECK_OK(rota_pipeline_run(&(rota_pipeline){.item_size = 1,
+                                              .source = end_input,
+                                              .stages = &(rota_stage){.fn = end_input},
+                                              .stage_count = 1}));
+}
+
+static void start_one_agent(void) {
+  rota_channel *channel = NULL;
+  CHECK_OK(rota_channel_create(&channel, 1, 1));
+  CHECK_OK(rota_channel_send(channel, "", 0, NULL));
+  CHECK_OK(rota_agent_start(NULL, channel, end_input, NULL, NULL));
+  rota_channel_release(channel);
+}
+
+static void use_default_now_and_then(void *unused UNUSED) {
+  static void (*const ways[])(void) = {schedule_one, run_one_pipeline, start_one_agent};
+  for (size_t i = 0; i < scaled(900); i++) {
+    ways[i % COUNT_OF(ways)]();
     spin_for_us(i % 200);
   }
   gate_open(&scene.go);
 }
 
 /* The submitter can make a new default at any moment, which a shutdown may then wait for. */
-static void a_submit_to_the_default_that_races_shutdown_is_not_lost(void **state UNUSED) {
-  unsigned accepted = 0;
-  uv_thread_t thread = start_thread(submit_to_default_now_and_then, &accepted);
+static void
+work_for_the_default_that_races_shutdown_is_neither_refused_nor_lost(void **state UNUSED) {
+  uv_thread_t thread = start_thread(use_default_now_and_then, NULL);
   while (!gate_is_open(&scene.go)) {
     int result = rota_shutdown(1);
     CHECK(result == 0 || result == ROTA_ETIMEDOUT);
   }
   join_thread(thread);
   assert_int_equal(rota_shutdown(patience_ms()), 0);
-  assert_int_equal(latch_count(&scene.finished), accepted);
+  assert_int_equal(latch_count(&scene.finished), scaled(900));
 }
 
 static void the_runtime_restarts_any_number_of_times(void **state UNUSED) {
@@ -146,7 +171,7 @@ int main(int argc, char **argv) {
       SCENE_TEST(a_thread_that_used_the_old_default_gets_a_new_one),
       SCENE_TEST(tasks_go_on_scheduling_during_shutdown),
       SCENE_TEST(several_threads_can_shut_down_at_once),
-      SCENE_TEST(a_submit_to_the_default_that_races_shutdown_is_not_lost),
+      SCENE_TEST(work_for_the_default_that_races_shutdown_is_neither_refused_nor_lost),
       SCENE_TEST(the_runtime_restarts_any_number_of_times),
   };
   return RUN_TESTS(tests, argc, argv);
