@@ -2,7 +2,6 @@
  * before it takes its first turn, so such a task has no record while it is queued, either way. It
  * is a job whose owner, a route, names the loop and the `done`; it borrows a record only while it
  * runs, in case it attaches children. */
-#include "runtime/scheduler.h"
 #include "runtime/task/loop.h"
 #include "runtime/task/task.h"
 
