@@ -49,7 +49,7 @@ enum {
   ROTA_ETIMEDOUT,       /**< The timeout expired. */
   ROTA_ECANCELED,       /**< The work was canceled. */
   ROTA_EFULL,           /**< The queue is at its bound. */
-  ROTA_EBUSY,           /**< Too late to cancel or complete, or the mutex is held. */
+  ROTA_EBUSY,           /**< Too late to cancel or complete; a held mutex; a running trace. */
   ROTA_ECLOSED,         /**< The scheduler, loop or channel takes no more. */
   ROTA_EDEADLOCK,       /**< The wait could never end. */
   ROTA_EFORKED,         /**< The handle was made before fork(). */

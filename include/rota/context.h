@@ -38,7 +38,7 @@ ROTA_API int rota_context_unblock(rota_context *context);
 /** Lets the tasks that wait for a slot go first. Outside a task, yields the CPU. */
 ROTA_API void rota_yield(void);
 
-/** Waits for at least `ms` milliseconds. */
+/** Waits for at least `ms` milliseconds. With 0, it is rota_yield(). */
 ROTA_API void rota_sleep(uint64_t ms);
 
 /**

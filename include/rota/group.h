@@ -26,7 +26,7 @@ ROTA_API int rota_group_reference(rota_group *group);
 
 /**
  * Drops a reference. The tasks that the group accepted still run.
- * @return The new count, or ROTA_EUNBALANCED if there was none to drop.
+ * @return The new count (0 for NULL), or ROTA_EUNBALANCED if there was none to drop.
  */
 ROTA_API int rota_group_release(rota_group *group);
 

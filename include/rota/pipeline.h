@@ -36,7 +36,7 @@ typedef struct {
   void *arg; /**< For all of these functions. */
   /** How many items the source may be ahead of the oldest unfinished one. 0: four for each CPU. */
   size_t max_items;
-  rota_executor *executor; /**< NULL: the current scheduler. */
+  rota_executor *executor; /**< NULL: the current scheduler. Its own task may be the caller. */
   rota_token *token;       /**< NULL: it follows the cancellation of the running task. */
   uint64_t reserved[4];    /**< Zero. */
 } rota_pipeline;
@@ -47,7 +47,8 @@ typedef struct {
  * the running ones can poll rota_is_canceled(). After the source's error, the items that it has
  * made are finished first.
  * @return 0; the first error of a stage, else ROTA_ECANCELED, else the source's error; ROTA_ENOMEM;
- * or the error with which the executor refused it. A full queue refuses none.
+ * ROTA_EDEADLOCK if it is for a loop that waits for the caller; or the error with which the
+ * executor refused it. A full queue refuses none.
  */
 ROTA_API ROTA_CHECK_RESULT int rota_pipeline_run(const rota_pipeline *pipeline);
 

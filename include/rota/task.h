@@ -37,7 +37,7 @@ typedef struct {
 /**
  * Starts `fn(arg)`. `out` may be NULL; otherwise undo with rota_task_release(). `*out` is written
  * before the task can run.
- * @return 0, ROTA_ETHREAD for a long-running task, or as rota_executor_schedule().
+ * @return 0, ROTA_ETHREAD for a long-running or delayed task, or as rota_executor_schedule().
  */
 ROTA_API int rota_task_start(rota_task **out, rota_task_fn fn, void *arg,
                              const rota_task_options *options);
@@ -71,7 +71,8 @@ ROTA_API int rota_task_wait(rota_task *task, uint64_t timeout_ms, int *result);
 /**
  * Keeps the task from starting. It ends as ROTA_ECANCELED by its turn, without its delay. A
  * periodic task finishes the run that it is in.
- * @return 0 if it will never start (again), or ROTA_EBUSY if it has started or has no function.
+ * @return 0 if it will never start (again), ROTA_EBUSY if it has started or has no function, or
+ * ROTA_EFORKED.
  */
 ROTA_API int rota_task_cancel(rota_task *task);
 

@@ -19,7 +19,8 @@ enum {
   WARM_UP_MS = 10000
 };
 enum { KIB = 1024, MIB = KIB * KIB };
-/* For each CPU, since the workers' caches and queues reach their largest sizes only by and by. */
+/* For each CPU. Every local queue may keep 512 KiB after a burst, and one that is seldom in use
+ * meets its first burst late, so the heap's floor creeps up to that bound for many minutes. */
 enum { HEAP_SLACK = 8 * MIB, RESIDENT_SLACK = 32 * MIB };
 enum { LEFT_AFTER_SHUTDOWN = 256 * KIB };
 
