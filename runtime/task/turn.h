@@ -7,22 +7,29 @@
 #include "runtime/executor.h"
 
 #define TURN_TIME (500 * MICROSECOND)
-#define TURN_STRIDE 16
+#define TURN_LONGEST_STRIDE 16U
 
 struct turn {
-  uint64_t deadline;
-  unsigned steps;
+  uint64_t deadline, timed_at;
+  unsigned stride, steps_left; /* between two looks at the clock, and until the next */
 };
 
 static inline struct turn turn_begin(void) {
-  return (struct turn){.deadline = uv_hrtime() + TURN_TIME};
+  uint64_t now = uv_hrtime();
+  return (struct turn){.deadline = now + TURN_TIME, .timed_at = now, .stride = 1, .steps_left = 1};
 }
 
-/* Call after each step. Once the steps have proved quick, most of them skip the clock. */
+/* Call after each step. The clock costs more than a small step does, so it is read less and less
+ * often while the steps prove to be quick. */
 static inline bool turn_is_over(struct turn *turn) {
-  turn->steps++;
-  return (turn->steps < TURN_STRIDE || turn->steps % TURN_STRIDE == 0) &&
-         uv_hrtime() >= turn->deadline;
+  if (--turn->steps_left > 0)
+    return false;
+  uint64_t now = uv_hrtime();
+  if (turn->stride < TURN_LONGEST_STRIDE && now - turn->timed_at < TURN_TIME / TURN_LONGEST_STRIDE)
+    turn->stride *= 2;
+  turn->steps_left = turn->stride;
+  turn->timed_at = now;
+  return now >= turn->deadline;
 }
 
 #define TURN_CAME_BACK 1
