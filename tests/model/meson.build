@@ -24,8 +24,8 @@ model_checker = executable(
 model_tls_dialect = meson.get_compiler('c').get_supported_arguments('-mtls-dialect=gnu')
 model_wraps = []
 foreach name : [
-  '__tls_get_addr', 'aligned_alloc', 'calloc', 'free', 'malloc', 'memcpy', 'memset',
-  'pthread_key_create', 'pthread_setspecific', 'reallocarray', 'sched_yield',
+  '__errno_location', '__tls_get_addr', 'aligned_alloc', 'calloc', 'free', 'malloc', 'memcpy',
+  'memset', 'pthread_key_create', 'pthread_setspecific', 'reallocarray', 'sched_yield',
 ]
   model_wraps += '-Wl,--wrap=' + name
 endforeach

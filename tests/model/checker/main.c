@@ -105,7 +105,7 @@ static int find_segments(struct dl_phdr_info *info, size_t size, void *arg) {
       module.variables = module.base + segment->p_vaddr;
       module.variables_size = segment->p_memsz;
     } else if (segment->p_type == PT_TLS) {
-      CHECK(segment->p_memsz <= TLS_SIZE);
+      CHECK(segment->p_memsz + sizeof(int) <= TLS_SIZE);
       module.tls = module.base + segment->p_vaddr;
       module.tls_size = segment->p_filesz;
     }

@@ -4,6 +4,7 @@
 #include "runtime/os/os.h"
 #include "tests/model/checker/checker.h"
 
+#include <errno.h>
 #include <pthread.h>
 
 struct lock {
@@ -203,6 +204,11 @@ void run_key_destructors(void) {
 /* The argument is a module's number and an offset in its thread-local storage. */
 EXPORT(void *, __wrap___tls_get_addr, (const size_t *variable)) {
   return space->tls[running->id] + variable[1];
+}
+
+/* Each thread has its own errno, at the end of that storage. Constructors have the real one. */
+EXPORT(int *, __wrap___errno_location, (void)) {
+  return running ? (int *)(space->tls[running->id] + TLS_SIZE) - 1 : &errno;
 }
 
 bool rota__os_thread_stack(uintptr_t *lowest, size_t *size) {
