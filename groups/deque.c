@@ -1,13 +1,13 @@
 /* The deque's slow paths: growing, contending for the last jobs, and stealing. */
 #include "groups/deque.h"
 
+#include "groups/huge_pages.h"
+
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #define WIDE (UINT64_C(1) << 32)
 #define INDEX_BITS (WIDE - 1)
 #define MAX_CELLS (UINT32_C(1) << 30) /* so that a difference of indices fits in int32_t */
-#define HUGE_PAGE ((size_t)2 << 20)
 #ifndef DEQUE_KEPT
 #define DEQUE_KEPT 16384U /* a ring up to this size is kept for the next burst */
 #endif
@@ -60,14 +60,6 @@ void rota__deque_init(struct deque *deque) {
 
 void rota__deque_destroy(struct deque *deque) {
   switch_ring(deque, &deque->built_in);
-}
-
-/* Faulting a large ring in page by page costs more than its jobs do. It is only advice. */
-static void prefer_huge_pages(void *memory, size_t size) {
-  size_t unaligned = -(uintptr_t)memory % HUGE_PAGE;
-  if (size >= unaligned + HUGE_PAGE)
-    (void)madvise((char *)memory + unaligned, (size - unaligned) / HUGE_PAGE * HUGE_PAGE,
-                  MADV_HUGEPAGE);
 }
 
 static bool grow(struct deque *deque) {

@@ -19,6 +19,7 @@ sources += files(
   'search.c',
   'seat.c',
   'spin.c',
+  'starvation.c',
   'stats.c',
   'suspend.c',
   'text.c',

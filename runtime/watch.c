@@ -10,8 +10,6 @@
 #define FASTEST_TICK (500 * MICROSECOND) /* while a holder looks as if it may be asleep */
 #define SLOWEST_TICK (4 * MILLISECOND)
 #define LINGER (10 * MILLISECOND) /* so that a backlog that comes and goes needs no kicks */
-#define STARVED_AFTER (10 * MILLISECOND)
-#define STUCK_AFTER (100 * MILLISECOND)
 #define CPU_WINDOW (7 * MILLISECOND)
 #define THREAD_RETRY (10 * MILLISECOND)
 #define STALLED_AFTER (1000 * MILLISECOND)
@@ -103,76 +101,6 @@ static uint64_t count_finished(struct pool *pool) {
   return finished;
 }
 
-/* Work that was stamped with round r and is still there in round r + 2 was certainly queued while
- * other tasks made progress: the progress that began r + 1 may have come before it. */
-static void advance_rounds(struct watch *watch, struct rotation *rotation, bool progressed,
-                           uint64_t now) {
-  uint64_t round = load_relaxed(&rotation->round);
-  if (progressed) {
-    watch->round_began[++round % ROUNDS_REMEMBERED] = now;
-    atomic_store(&rotation->round, round);
-  }
-  uint64_t overdue_before = load_relaxed(&rotation->overdue_before);
-  while (overdue_before + 2 <= round &&
-         (round - overdue_before >= ROUNDS_REMEMBERED ||
-          now - watch->round_began[(overdue_before + 2) % ROUNDS_REMEMBERED] >= STARVED_AFTER))
-    overdue_before++;
-  store_relaxed(&rotation->overdue_before, overdue_before);
-}
-
-/* Returns whichever of the two has had the same oldest job for longer. */
-static struct seat *longer_passed_over(struct seat *best, struct seat *seat, uint64_t round) {
-  uint32_t top = deque_top(&seat->deque);
-  bool has_job = deque_size(&seat->deque) > 0;
-  uintptr_t hidden = rota__fork_stack_size(&seat->forks) ? load_relaxed(&seat->forks.oldest) : 0;
-  bool is_same = (has_job && seat->watch.has_job && top == seat->watch.top) ||
-                 (hidden && hidden == seat->watch.oldest_hidden);
-  seat->watch.has_job = has_job;
-  seat->watch.top = top;
-  seat->watch.oldest_hidden = hidden;
-  if (!is_same) {
-    seat->watch.top_round = round;
-    return best;
-  }
-  return best && best->watch.top_round <= seat->watch.top_round ? best : seat;
-}
-
-static struct seat *find_overdue_seat(struct pool *pool) {
-  uint64_t round = load_relaxed(&pool->rotation.round);
-  struct seat *oldest = NULL;
-  struct victims victims = seats_victims(&pool->seats);
-  for (unsigned i = 0; i < victims.count; i++)
-    oldest = longer_passed_over(oldest, victim_at(victims, i), round);
-  for (struct list *link = pool->seats.orphans.next; link != &pool->seats.orphans;
-       link = link->next)
-    oldest = longer_passed_over(oldest, container_of(link, struct seat, orphan_link), round);
-  return oldest && oldest->watch.top_round < load_relaxed(&pool->rotation.overdue_before) ? oldest
-                                                                                          : NULL;
-}
-
-static void flag_starved_work(struct watch *watch, struct pool *pool, bool resumed, uint64_t now) {
-  struct seat *overdue = find_overdue_seat(pool);
-  atomic_store(&pool->overdue_seat, overdue);
-  uint32_t flags = overdue ? SIGNAL_SEAT_TURN : 0;
-  if (rota__rotation_has_overdue(&pool->rotation, seats_victims(&pool->seats).count + 1))
-    flags |= SIGNAL_GROUP_TURN;
-
-  /* Tasks that run others inline reach no boundary at which to honour the rest. */
-  uint32_t signals = load_relaxed(&pool->signals);
-  bool unserved = signals & SIGNAL_TURNS || signals >= SIGNAL_READY;
-  if (resumed || !unserved)
-    watch->served_at = now;
-  if (now - watch->served_at >= STUCK_AFTER) {
-    watch->served_at = now;
-    flags |= SIGNAL_SLICE;
-  }
-  uint32_t stale = SIGNAL_TURNS | (unserved ? 0 : SIGNAL_SLICE);
-  if (signals & stale & ~flags)
-    atomic_fetch_and(&pool->signals, ~(stale & ~flags));
-  if (flags & ~signals)
-    atomic_fetch_or(&pool->signals, flags);
-}
-
 /* Background work that others outrank should get crumbs, not most of a CPU. */
 static void flag_undue_cpu(struct watch *watch, struct pool *pool, const struct sample *sample,
                            uint64_t now) {
@@ -221,7 +149,7 @@ static const char *lack_of_threads(const struct pool *pool) {
 static void begin_watch(struct watch *watch, struct pool *pool, uint64_t now) {
   watch->is_on = true;
   watch->interval = FASTEST_TICK;
-  watch->backlog_at = watch->finished_at = watch->served_at = now;
+  watch->backlog_at = watch->finished_at = watch->starvation.served_at = now;
   watch->finished = count_finished(pool);
   watch->resumed = pool->resumed;
 }
@@ -250,10 +178,10 @@ static void act_on(rota_scheduler *scheduler, struct sample *sample, bool conten
   bool progressed = resumed || finished != watch->finished;
   if (finished != watch->finished)
     watch->finished_at = now;
-  advance_rounds(watch, &pool->rotation, progressed, now);
+  rota__starvation_advance(&watch->starvation, pool, progressed, now);
   watch->finished = count_finished(pool); /* after the round has begun */
   watch->resumed = pool->resumed;
-  flag_starved_work(watch, pool, resumed, now);
+  rota__starvation_flag(&watch->starvation, pool, resumed, now);
   flag_undue_cpu(watch, pool, sample, now);
   struct seat *rescued = rescue_if_stuck(watch, pool, sample, now);
 

@@ -7,9 +7,9 @@
 #ifndef ROTA_RUNTIME_WATCH_H
 #define ROTA_RUNTIME_WATCH_H
 
-#include <rota/base.h>
+#include "runtime/starvation.h"
 
-enum { ROUNDS_REMEMBERED = 32 };
+#include <rota/base.h>
 
 /* A lack of threads that is reported once it has lasted a second. */
 struct stall {
@@ -24,11 +24,10 @@ struct watch {
   uint64_t due, interval;
   uint64_t backlog_at;  /* when work last waited for a slot */
   uint64_t finished_at; /* when a task or chunk last finished */
-  uint64_t served_at;   /* when nobody was last left waiting for a slot or a turn */
   uint64_t refused_at;
   uint64_t cpu_time, cpu_time_since; /* of the slot holders */
   uint64_t finished, resumed;        /* the counts at the last tick */
-  uint64_t round_began[ROUNDS_REMEMBERED];
+  struct starvation starvation;
   struct stall stall;
 };
 

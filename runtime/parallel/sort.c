@@ -6,16 +6,14 @@
  *
  * Large records are sorted through pointers, and moved at the end. */
 #include "runtime/parallel/sort.h"
+#include "groups/huge_pages.h"
 
 #include "runtime/parallel/values.h"
-
-#include <sys/mman.h>
 
 #define LARGE_RECORD 64U  /* bytes above which it pays to sort pointers */
 #define FIRST_LOOK 8U     /* pairs that tell most unsorted arrays without a loop */
 #define FEWEST_PAIRS 256U /* for a call of a body */
 #define COPY_BYTES 4096U  /* the fewest for a call of a body */
-#define HUGE_PAGE ((size_t)2 << 20)
 
 /* Changes only between loops, but for `is_monotonic` and the contents of the arrays. */
 struct sort {
@@ -130,13 +128,6 @@ static void sort_through_pointers(struct sort *sort) {
 }
 
 /* The call. */
-
-/* Faulting a large copy in by small pages costs as much as several passes. It is only advice. */
-static void prefer_huge_pages(char *memory, size_t size) {
-  size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
-  if (size >= skipped + HUGE_PAGE)
-    (void)madvise(memory + skipped, (size - skipped) & ~(HUGE_PAGE - 1), MADV_HUGEPAGE);
-}
 
 static void run_sort(struct algorithm *algorithm) {
   struct sort *sort = container_of(algorithm, struct sort, algorithm);

@@ -25,13 +25,20 @@ struct scope {
 
 _Static_assert(sizeof(struct scope) <= sizeof(rota_scope), "rota_scope is too small");
 
-static inline void run_task(struct context *context, struct scope *scope, const struct job *job) {
+static inline bool call_unless_canceled(struct scope *scope, const struct job *job) {
   if (unlikely(frame_is_canceled(&scope->frame)))
-    return;
+    return false;
   int result = ((rota_task_fn)job->fn)(job->arg);
-  task_returned(context);
   if (unlikely(result))
     rota__frame_stop(&scope->frame, result);
+  return true;
+}
+
+/* A job that came through the FIFO may hold a reference on its group (see visit.h). That is the
+ * default group, which lasts as long as its scheduler, so the reference need not be dropped. */
+static inline void run_task(struct context *context, struct scope *scope, const struct job *job) {
+  if (likely(call_unless_canceled(scope, job)))
+    task_returned(context);
 }
 
 /* Goes on with the scope's jobs for as long as they are the newest in the local queue. */
@@ -107,10 +114,8 @@ static NOINLINE void spawn_slowly(struct scope *scope, rota_task_fn fn, void *ar
     return;
   struct frame *frame = context->frame;
   context->frame = &scope->frame;
-  int result = frame_is_canceled(&scope->frame) ? 0 : fn(arg);
+  (void)call_unless_canceled(scope, &job);
   context->frame = frame;
-  if (result)
-    rota__frame_stop(&scope->frame, result);
   rota__join_finish(&scope->join, 1);
 }
 
