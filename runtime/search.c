@@ -87,11 +87,18 @@ static void renew_signal(struct pool *pool, uint32_t signal) {
     atomic_fetch_or(&pool->signals, signal);
 }
 
+/* The overdue job may be shown or hidden, and its owner may keep making jobs of the other kind. */
+static bool steal_overdue(struct seat *thief, struct seat *victim, struct job *job) {
+  thief->serves_deque_first = !thief->serves_deque_first;
+  return (thief->serves_deque_first && steal(thief, victim, job)) ||
+         steal_hidden_first(thief, victim, job);
+}
+
 static bool take_seat_turn(struct seat *seat, struct found *found) {
   struct pool *pool = seat->pool;
   struct seat *overdue =
       pool_take_signal(pool, SIGNAL_SEAT_TURN) ? atomic_load(&pool->overdue_seat) : NULL;
-  if (!overdue || !steal_hidden_first(seat, overdue, &found->job))
+  if (!overdue || !steal_overdue(seat, overdue, &found->job))
     return false;
   /* The rest of a run has waited just as long. */
   if (job_claimed_from(&found->job))

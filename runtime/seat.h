@@ -46,6 +46,7 @@ struct seat {
   uint64_t hang_back;                      /* ns; see search.h */
   unsigned next_victim;
   bool took_turn;
+  bool serves_deque_first; /* in its latest turn for another seat */
 
   /* Under the pool's lock. While the occupant sleeps, whoever wakes it may also write them. */
   struct context *context;

@@ -166,6 +166,29 @@ static void they_get_a_turn_when_no_slot_is_ever_free(void **state) {
   CHECK_OK(run_beside_a_held_slot(&(struct chain){3, .innermost = spin_beside_endless_work}));
 }
 
+enum { MOST_ROUNDS = 6 };
+
+static int hide_one_fork_after_another(void *arg) {
+  struct chain *outer = arg;
+  CHECK_OK(rota_current_schedule(keep_slot_busy, outer));
+  gate_open(&outer->other_slot.released);
+  for (int round = 0; latch_count(&outer->seconds) == 0 && CHECK(round < MOST_ROUNDS); round++) {
+    for (int i = 0; i < WARM_UP_FORKS; i++)
+      CHECK_OK(rota_invoke(return_arg, NULL, return_arg, NULL));
+    CHECK_OK(descend(&(struct chain){1, .innermost = spin_until_stolen}));
+  }
+  gate_spin(&outer->other_work_ended);
+  return 0;
+}
+
+static void they_do_not_take_every_turn_from_an_older_fork(void **state) {
+  (void)state;
+  struct chain chain = {1, .innermost = hide_one_fork_after_another};
+  hold(&chain.other_slot, rota_scheduler_executor(rota_current_get()));
+  CHECK_OK(descend(&chain));
+  let_go(&chain.other_slot);
+}
+
 struct tree {
   uint64_t seed;
   unsigned levels;
@@ -256,6 +279,7 @@ int main(int argc, char **argv) {
       TEST_IN_TASK(stolen_fork_is_part_of_what_was_running_when_it_was_made, 2),
       TEST_IN_TASK(stats_count_them_as_queued, 1),
       TEST_IN_TASK(they_get_a_turn_when_no_slot_is_ever_free, 2),
+      TEST_IN_TASK(they_do_not_take_every_turn_from_an_older_fork, 2),
       TEST_EVERYWHERE(each_leaf_of_an_uneven_tree_runs_once),
       TEST(they_are_stolen_in_a_forked_child_even_in_a_sandbox),
   };
