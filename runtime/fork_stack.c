@@ -123,6 +123,7 @@ bool rota__fork_stack_reclaim(struct fork_stack *stack, struct fork *fork) {
 void rota__fork_stack_release(struct fork_stack *stack, struct fork *fork) {
   store_relaxed(&fork->join.state, 0);
   store_relaxed(&stack->next, fork);
-  /* Release: pairs with a thief's claim, which must not be followed by an older `next`. */
+  /* Release: a thief that claims this value must not then read an older `next`. Its fence orders
+   * the processor, but not the compiler. */
   atomic_store_explicit(&stack->oldest, (uintptr_t)fork, memory_order_release);
 }
