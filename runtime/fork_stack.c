@@ -59,6 +59,7 @@ bool rota__fork_stack_steal(struct fork_stack *stack, struct job *job) {
   enum theft theft = THWARTED;
   /* Only this thread sets FORKS_CLOSING, so if that lasts, the stack was not opened meanwhile. */
   if (swap(&stack->limit, FORKS_ASKED, FORKS_CLOSING)) {
+    atomic_fetch_add_explicit(&stack->fences, 1, memory_order_relaxed);
     theft = take_oldest(stack, job);
     (void)swap(&stack->limit, FORKS_CLOSING, theft == NONE_HIDDEN ? FORKS_CLOSED : FORKS_ASKED);
   }
@@ -73,7 +74,11 @@ static void set_up(struct fork_stack *stack, const struct job_owner *owner) {
   store_relaxed(&stack->oldest, (uintptr_t)stack->records);
 }
 
-bool rota__fork_stack_open_if_calm(struct fork_stack *stack, const struct job_owner *owner) {
+bool rota__fork_stack_open_if_calm(struct fork_stack *stack, const struct job_owner *owner,
+                                   const _Atomic unsigned *threads) {
+  if (stack->calm == FORK_STACK_CALM && load_relaxed(&stack->fences))
+    stack->calm -=
+        (int64_t)atomic_exchange(&stack->fences, 0) * load_relaxed(threads) * FORK_STACK_CALM;
   if (stack->calm != FORK_STACK_CALM) {
     stack->calm++;
     return false;

@@ -21,7 +21,8 @@
 #ifndef FORK_STACK_DEPTH
 #define FORK_STACK_DEPTH 64U
 #endif
-/* Forks between an ask and the next opening. It bounds the kernel's fences for each fork. */
+/* Forks between an ask and the next opening. A fence interrupts every running thread, so each one
+ * adds as many again for each of them. */
 #ifndef FORK_STACK_CALM
 #define FORK_STACK_CALM 256U
 #endif
@@ -36,16 +37,17 @@ struct fork_stack {
 
   /* The owner's alone. */
   struct fork *records; /* FORK_STACK_DEPTH of them, untouched until it first opens */
-  unsigned calm;        /* forks since it was last asked, up to FORK_STACK_CALM */
-  unsigned slow_forks;  /* whose first half is running */
-  bool is_open;         /* the owner has yet to close it, even if a thief has */
+  int64_t calm; /* forks since it was last asked, less what fences cost; up to FORK_STACK_CALM */
+  unsigned slow_forks; /* whose first half is running */
+  bool is_open;        /* the owner has yet to close it, even if a thief has */
 
   /* A fork in a record at or past this must be shown. */
   _Alignas(CACHE_LINE) _Atomic uintptr_t limit;
   /* The address of the oldest hidden record, plus 1 while a thief claims it. Those before it have
    * been shown or stolen, and are in use until they are joined. */
   _Atomic uintptr_t oldest;
-  _Atomic bool has_thief; /* its holder alone may claim a record, or set FORKS_CLOSING */
+  _Atomic unsigned fences; /* that `calm` has yet to pay for; orders nothing */
+  _Atomic bool has_thief;  /* its holder alone may claim a record, or set FORKS_CLOSING */
 };
 
 /* Any thread. */
@@ -65,8 +67,10 @@ bool rota__fork_stack_steal(struct fork_stack *stack, struct job *job);
 
 /* The owner only. The caller announces the seat's work after the first two. */
 
-/* Counts a fork that was not hidden, and returns whether that has opened the stack. */
-bool rota__fork_stack_open_if_calm(struct fork_stack *stack, const struct job_owner *owner);
+/* Counts a fork that was not hidden, and returns whether that has opened the stack. `threads`
+ * counts those that a fence would interrupt. */
+bool rota__fork_stack_open_if_calm(struct fork_stack *stack, const struct job_owner *owner,
+                                   const _Atomic unsigned *threads);
 
 /* Shows the hidden forks. Those that the deque has no memory for stay, and can be stolen. */
 void rota__fork_stack_close(struct fork_stack *stack, struct deque *deque);

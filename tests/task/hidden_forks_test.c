@@ -7,18 +7,28 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-enum { WARM_UP_FORKS = 300, SHALLOW = 10, DEEPER_THAN_THE_RECORDS = 150 };
+enum { WARM_UP_FORKS = 300, MOST_WARM_UPS = 10000, SHALLOW = 10, DEEPER_THAN_THE_RECORDS = 150 };
 
 struct call {
   rota_task_fn fn;
   void *arg;
 };
 
-static int warm_up_and_call(void *arg) {
-  const struct call *call = arg;
+/* Returns whether forks are now hidden. */
+static bool warm_up(void) {
   for (int i = 0; i < WARM_UP_FORKS; i++)
     CHECK_OK(rota_invoke(return_arg, NULL, return_arg, NULL));
-  CHECK(rota_inline_thread.stack_floor != UINTPTR_MAX); /* or the test would prove nothing */
+  return rota_inline_thread.stack_floor != UINTPTR_MAX;
+}
+
+static void start_hiding(void) {
+  for (int tries = 0; !warm_up() && CHECK(tries < MOST_WARM_UPS); tries++) {
+  }
+}
+
+static int warm_up_and_call(void *arg) {
+  const struct call *call = arg;
+  start_hiding();
   return call->fn(call->arg);
 }
 
@@ -73,6 +83,24 @@ static void forks_are_stolen_while_their_owner_sleeps_or_computes(void **state) 
     CHECK_OK(run_beside_a_held_slot(&(struct chain){depths[i], .innermost = sleep_until_stolen}));
     CHECK_OK(run_beside_a_held_slot(&(struct chain){depths[i], .innermost = spin_until_stolen}));
   }
+}
+
+static int lose_forks_and_warm_up(void *chain) {
+  struct holder other_slot = {0};
+  CHECK_OK(descend(chain));
+  hold(&other_slot, rota_scheduler_executor(rota_current_get()));
+  CHECK(!warm_up());
+  start_hiding();
+  let_go(&other_slot);
+  return 0;
+}
+
+static void owner_that_had_to_be_fenced_takes_longer_to_hide_again(void **state) {
+  (void)state;
+  struct chain chain = {SHALLOW, .innermost = sleep_until_stolen};
+  hold(&chain.other_slot, rota_scheduler_executor(rota_current_get()));
+  CHECK_OK(call_while_hiding(lose_forks_and_warm_up, &chain));
+  let_go(&chain.other_slot);
 }
 
 static int wait_with_rota(void *arg) {
@@ -173,8 +201,7 @@ static int hide_one_fork_after_another(void *arg) {
   CHECK_OK(rota_current_schedule(keep_slot_busy, outer));
   gate_open(&outer->other_slot.released);
   for (int round = 0; latch_count(&outer->seconds) == 0 && CHECK(round < MOST_ROUNDS); round++) {
-    for (int i = 0; i < WARM_UP_FORKS; i++)
-      CHECK_OK(rota_invoke(return_arg, NULL, return_arg, NULL));
+    start_hiding();
     CHECK_OK(descend(&(struct chain){1, .innermost = spin_until_stolen}));
   }
   gate_spin(&outer->other_work_ended);
@@ -241,9 +268,7 @@ static int steal_from_a_sleeper(void *unused) {
 
 static int check_that_nothing_is_hidden(void *unused) {
   (void)unused;
-  for (int i = 0; i < WARM_UP_FORKS; i++)
-    CHECK_OK(rota_invoke(return_arg, NULL, return_arg, NULL));
-  CHECK(rota_inline_thread.stack_floor == UINTPTR_MAX);
+  CHECK(!warm_up());
   return 0;
 }
 
@@ -274,6 +299,7 @@ static void they_are_stolen_in_a_forked_child_even_in_a_sandbox(void **state) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST_IN_TASK(forks_are_stolen_while_their_owner_sleeps_or_computes, 2),
+      TEST_IN_TASK(owner_that_had_to_be_fenced_takes_longer_to_hide_again, 2),
       TEST_FROM_EACH_CALLER(waiter_leaves_its_forks_to_whoever_gets_the_slot, 1),
       TEST_FROM_EACH_CALLER(both_halves_run_and_the_error_of_the_first_wins, 1),
       TEST_IN_TASK(stolen_fork_is_part_of_what_was_running_when_it_was_made, 2),

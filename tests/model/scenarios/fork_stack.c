@@ -6,6 +6,7 @@
 static struct fork records[FORK_STACK_DEPTH];
 static struct fork_stack stack = {.records = records};
 static struct deque deque;
+static const _Atomic unsigned threads = 3;
 static unsigned thieves[2];
 static struct latch thieves_called, thieves_gone;
 
@@ -22,7 +23,7 @@ static void steal_when_called(void *turn) {
 
 static void reopen(void) {
   rota__fork_stack_close(&stack, &deque);
-  CHECK(rota__fork_stack_open_if_calm(&stack, &item_owner));
+  CHECK(rota__fork_stack_open_if_calm(&stack, &item_owner, &threads));
 }
 
 /* This and `pop` take the steps of <rota/inline.h>. */
@@ -78,7 +79,7 @@ static void call_thief(bool (*is_halfway)(void)) {
 static void begin(void) {
   static unsigned turns[] = {1, 2};
   rota__deque_init(&deque);
-  CHECK(rota__fork_stack_open_if_calm(&stack, &item_owner));
+  CHECK(rota__fork_stack_open_if_calm(&stack, &item_owner, &threads));
   for (unsigned i = 0; i < 2; i++)
     thieves[i] = model_spawn(steal_when_called, &turns[i]);
 }
