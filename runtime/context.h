@@ -82,6 +82,11 @@ static inline struct context *this_context(void) {
 /* Recomputes `current` and `local`, after what they follow changes. */
 void rota__context_refresh(struct context *context);
 
+static inline void context_serve(struct context *context, const struct job_owner *join) {
+  context->serving = join;
+  context->fork_floor = UINTPTR_MAX; /* the hidden forks of a seat have one origin */
+}
+
 /* Below this address, too little stack remains to run another task inline. */
 uintptr_t rota__context_stack_floor(struct context *context);
 

@@ -35,23 +35,33 @@ static enum spin_poll poll_for_answer(void *arg, uint64_t spun_ns) {
   return spun_ns < PATIENCE ? SPIN_AGAIN : SPIN_FAILED;
 }
 
+static bool may_take(const struct fork_stack *stack, const struct job_owner *join) {
+  /* Acquire: pairs with an opening, so if that is newer than a claim, the claim is seen undone. */
+  return !join || atomic_load_explicit(&stack->origin, memory_order_acquire) == join;
+}
+
 enum theft { STOLEN, NONE_HIDDEN, THWARTED };
 
 /* Whatever the owner does to `oldest` undoes the claim, and so fails the second swap. */
-static enum theft take_oldest(struct fork_stack *stack, struct job *job) {
+static enum theft take_oldest(struct fork_stack *stack, const struct job_owner *join,
+                              struct job *job) {
   uintptr_t oldest = atomic_fetch_or(&stack->oldest, CLAIMED);
   struct fork *fork = record_at(oldest);
   rota__os_fence_all_threads();
   /* Acquire: pairs with the owner's stores of `next`, so the record is seen. */
   bool exists = atomic_load_explicit(&stack->next, memory_order_acquire) > fork;
-  if (!swap(&stack->oldest, oldest | CLAIMED, (uintptr_t)(fork + exists)))
+  bool takes = exists && may_take(stack, join);
+  if (!swap(&stack->oldest, oldest | CLAIMED, (uintptr_t)(fork + takes)) || takes != exists)
     return THWARTED;
   if (exists)
     *job = fork_job(fork);
   return exists ? STOLEN : NONE_HIDDEN;
 }
 
-bool rota__fork_stack_steal(struct fork_stack *stack, struct job *job) {
+bool rota__fork_stack_steal(struct fork_stack *stack, const struct job_owner *join,
+                            struct job *job) {
+  if (!may_take(stack, join))
+    return false;
   if (!rota__fork_stack_ask(stack) ||
       rota__spin(&(struct spin_record){0}, poll_for_answer, stack) ||
       atomic_exchange(&stack->has_thief, true))
@@ -60,7 +70,7 @@ bool rota__fork_stack_steal(struct fork_stack *stack, struct job *job) {
   /* Only this thread sets FORKS_CLOSING, so if that lasts, the stack was not opened meanwhile. */
   if (swap(&stack->limit, FORKS_ASKED, FORKS_CLOSING)) {
     atomic_fetch_add_explicit(&stack->fences, 1, memory_order_relaxed);
-    theft = take_oldest(stack, job);
+    theft = take_oldest(stack, join, job);
     (void)swap(&stack->limit, FORKS_CLOSING, theft == NONE_HIDDEN ? FORKS_CLOSED : FORKS_ASKED);
   }
   atomic_store(&stack->has_thief, false);
@@ -74,7 +84,7 @@ static void set_up(struct fork_stack *stack, const struct job_owner *owner) {
   store_relaxed(&stack->oldest, (uintptr_t)stack->records);
 }
 
-bool rota__fork_stack_open_if_calm(struct fork_stack *stack, const struct job_owner *owner,
+bool rota__fork_stack_open_if_calm(struct fork_stack *stack, const struct fork *shown,
                                    const _Atomic unsigned *threads) {
   if (stack->calm == FORK_STACK_CALM && load_relaxed(&stack->fences))
     stack->calm -=
@@ -85,10 +95,12 @@ bool rota__fork_stack_open_if_calm(struct fork_stack *stack, const struct job_ow
   }
   struct fork *last = &stack->records[FORK_STACK_DEPTH - 1];
   if (!load_relaxed(&stack->next))
-    set_up(stack, owner);
-  if (load_relaxed(&stack->next) >= last || !rota__os_fence_is_quick())
+    set_up(stack, &shown->join.owner);
+  if (stack->is_open || load_relaxed(&stack->next) >= last || !rota__os_fence_is_quick())
     return false;
   stack->is_open = true;
+  /* Release: pairs with may_take. */
+  atomic_store_explicit(&stack->origin, shown->origin, memory_order_release);
   atomic_store(&stack->limit, (uintptr_t)last);
   return true;
 }

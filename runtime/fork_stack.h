@@ -46,6 +46,9 @@ struct fork_stack {
   /* The address of the oldest hidden record, plus 1 while a thief claims it. Those before it have
    * been shown or stolen, and are in use until they are joined. */
   _Atomic uintptr_t oldest;
+  /* Of every hidden fork: a thread that starts or stops serving a join hides no more until it has
+   * closed the stack and opened it again. Written by the owner only. */
+  _Atomic(const struct job_owner *) origin;
   _Atomic unsigned fences; /* that `calm` has yet to pay for; orders nothing */
   _Atomic bool has_thief;  /* its holder alone may claim a record, or set FORKS_CLOSING */
 };
@@ -62,14 +65,16 @@ unsigned rota__fork_stack_size(const struct fork_stack *stack);
 /* Returns whether it may have jobs. */
 bool rota__fork_stack_ask(struct fork_stack *stack);
 
-/* Asks, gives the owner a moment to answer, and if it does not, takes the oldest hidden fork. */
-bool rota__fork_stack_steal(struct fork_stack *stack, struct job *job);
+/* Asks, gives the owner a moment to answer, and if it does not, takes the oldest hidden fork;
+ * with a `join`, only if that is its origin. */
+bool rota__fork_stack_steal(struct fork_stack *stack, const struct job_owner *join,
+                            struct job *job);
 
 /* The owner only. The caller announces the seat's work after the first two. */
 
 /* Counts a fork that was not hidden, and returns whether that has opened the stack. `threads`
  * counts those that a fence would interrupt. */
-bool rota__fork_stack_open_if_calm(struct fork_stack *stack, const struct job_owner *owner,
+bool rota__fork_stack_open_if_calm(struct fork_stack *stack, const struct fork *shown,
                                    const _Atomic unsigned *threads);
 
 /* Shows the hidden forks. Those that the deque has no memory for stay, and can be stolen. */

@@ -32,7 +32,7 @@ static NOINLINE bool steal(struct seat *thief, struct seat *victim, struct job *
 
 /* Slow unless the victim hides nothing, or answers. */
 static bool steal_hidden_first(struct seat *thief, struct seat *victim, struct job *job) {
-  if (!rota__fork_stack_steal(&victim->forks, job))
+  if (!rota__fork_stack_steal(&victim->forks, NULL, job))
     return steal(thief, victim, job);
   seat_count_steal(thief, 1);
   return true;

@@ -77,8 +77,7 @@ static inline int fork_and_join(struct context *context, struct seat *seat,
   if (!deque_push(&seat->deque, &job))
     return run_both(halves);
   if (seat->forks.slow_forks++ > 0 &&
-      rota__fork_stack_open_if_calm(&seat->forks, &fork.join.owner,
-                                    &seat->pool->seats.victim_count)) {
+      rota__fork_stack_open_if_calm(&seat->forks, &fork, &seat->pool->seats.victim_count)) {
     context->forks = &seat->forks;
     context->fork_floor = rota__context_stack_floor(context);
   }

@@ -19,11 +19,14 @@ struct joining {
 
 static bool steal_for_join(struct joining *joining) {
   struct victims victims = seats_victims(&joining->seat->pool->seats);
+  const struct job_owner *join = &joining->join->owner;
   struct job job;
   for (unsigned i = 0; i < victims.count; i++) {
     struct seat *victim = victim_at(victims, i);
-    if (victim != joining->seat && seat_jobs_on_offer(victim) > 0 &&
-        rota__deque_steal_for(&victim->deque, &joining->join->owner, &job)) {
+    if (victim == joining->seat)
+      continue;
+    if (deque_size(&victim->deque) > 0 ? rota__deque_steal_for(&victim->deque, join, &job)
+                                       : rota__fork_stack_steal(&victim->forks, join, &job)) {
       joining->job = job;
       return true;
     }
@@ -73,13 +76,13 @@ void rota__fork_run(struct context *context, const struct job *job) {
   struct frame *frame = context->frame;
   const struct job_owner *serving = context->serving;
   context->frame = fork->frame;
-  context->serving = job->owner;
+  context_serve(context, job->owner);
   unsigned span = trace_begin("task", "fork");
   fork->result = fork->fn(fork->arg);
   trace_end(span);
   task_returned(context);
   context->frame = frame;
-  context->serving = serving;
+  context_serve(context, serving);
   rota__join_finish(&fork->join, 1);
 }
 

@@ -49,7 +49,7 @@ static void run_stolen(struct context *context, const struct job *job) {
   const struct job_owner *serving = context->serving;
   int64_t credit = context->credit;
   context->frame = &scope->frame;
-  context->serving = job->owner;
+  context_serve(context, job->owner);
   context->credit = 0;
   struct job next = *job;
   unsigned span = trace_begin("task", "scope");
@@ -61,7 +61,7 @@ static void run_stolen(struct context *context, const struct job *job) {
   trace_end(span);
   rota__join_finish(&scope->join, context->credit);
   context->frame = frame;
-  context->serving = serving;
+  context_serve(context, serving);
   context->credit = credit;
 }
 

@@ -114,6 +114,8 @@ BY_SCENARIOS_AND_FILE = {
     ("stack_", "runtime/fork_stack.c"): [
         change("rota__fork_stack_steal", "atomic_exchange(&stack->has_thief, true)", "false"),
         change("rota__fork_stack_steal", "theft == NONE_HIDDEN", "theft != STOLEN"),
+        change("take_oldest", "&& may_take(stack, join)"),
+        change("take_oldest", "|| takes != exists"),
         change("rota__fork_stack_reclaim", "store_relaxed(&stack->next, fork + 1);"),
         # What a compiler may do if the last store there is relaxed. The checker keeps their order.
         change("rota__fork_stack_release", "store_relaxed(&stack->next, fork);",

@@ -103,6 +103,53 @@ static void owner_that_had_to_be_fenced_takes_longer_to_hide_again(void **state)
   let_go(&chain.other_slot);
 }
 
+struct helping {
+  uv_thread_t joiner;
+  struct gate is_hidden, was_helped;
+};
+
+static int await_hiding(void *arg) {
+  struct helping *helping = arg;
+  gate_spin(&helping->is_hidden);
+  return 0;
+}
+
+static int await_help(void *arg) {
+  struct helping *helping = arg;
+  gate_open(&helping->is_hidden);
+  gate_spin(&helping->was_helped);
+  return 0;
+}
+
+static int help_and_hide(void *arg) {
+  struct helping *helping = arg;
+  CHECK(is_this_thread(helping->joiner));
+  start_hiding();
+  gate_open(&helping->was_helped);
+  return 0;
+}
+
+static int fork_for_the_joiner(void *helping) {
+  return rota_invoke(await_help, helping, help_and_hide, helping);
+}
+
+static int hide_a_fork_for_the_joiner(void *helping) {
+  return call_while_hiding(fork_for_the_joiner, helping);
+}
+
+static int join_and_help(void *helping) {
+  CHECK_OK(rota_invoke(await_hiding, helping, hide_a_fork_for_the_joiner, helping));
+  /* Or its next forks would pass for part of the join that it has just served. */
+  CHECK(rota_inline_thread.stack_floor == UINTPTR_MAX);
+  return 0;
+}
+
+static void joiner_takes_one_from_a_thief_that_does_not_answer(void **state) {
+  (void)state;
+  struct helping helping = {.joiner = uv_thread_self()};
+  CHECK_OK(rota_invoke(join_and_help, &helping, return_arg, NULL));
+}
+
 static int wait_with_rota(void *arg) {
   struct chain *chain = arg;
   await_arrivals(&chain->seconds, chain->depth);
@@ -300,6 +347,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST_IN_TASK(forks_are_stolen_while_their_owner_sleeps_or_computes, 2),
       TEST_IN_TASK(owner_that_had_to_be_fenced_takes_longer_to_hide_again, 2),
+      TEST_IN_TASK(joiner_takes_one_from_a_thief_that_does_not_answer, 2),
       TEST_FROM_EACH_CALLER(waiter_leaves_its_forks_to_whoever_gets_the_slot, 1),
       TEST_FROM_EACH_CALLER(both_halves_run_and_the_error_of_the_first_wins, 1),
       TEST_IN_TASK(stolen_fork_is_part_of_what_was_running_when_it_was_made, 2),

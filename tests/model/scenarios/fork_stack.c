@@ -6,6 +6,8 @@
 static struct fork records[FORK_STACK_DEPTH];
 static struct fork_stack stack = {.records = records};
 static struct deque deque;
+static struct fork shown_fork;
+static const struct job_owner *thieves_join; /* NULL unless they are joiners */
 static const _Atomic unsigned threads = 3;
 static unsigned thieves[2];
 static struct latch thieves_called, thieves_gone;
@@ -13,7 +15,8 @@ static struct latch thieves_called, thieves_gone;
 static void steal_when_called(void *turn) {
   model_await(&thieves_called, *(const unsigned *)turn);
   struct job job;
-  if (rota__fork_stack_steal(&stack, &job)) {
+  if (rota__fork_stack_steal(&stack, thieves_join, &job)) {
+    CHECK(!thieves_join || job.origin == (uintptr_t)thieves_join);
     struct fork *fork = container_of(job.owner, struct fork, join.owner);
     item_use(fork->arg);
     atomic_store(&fork->join.state, 1);
@@ -23,13 +26,14 @@ static void steal_when_called(void *turn) {
 
 static void reopen(void) {
   rota__fork_stack_close(&stack, &deque);
-  CHECK(rota__fork_stack_open_if_calm(&stack, &item_owner, &threads));
+  CHECK(rota__fork_stack_open_if_calm(&stack, &shown_fork, &threads));
 }
 
 /* This and `pop` take the steps of <rota/inline.h>. */
 static struct fork *push(void) {
   struct fork *fork = load_relaxed(&stack.next);
   fork->arg = item_make();
+  fork->origin = shown_fork.origin;
   atomic_store_explicit(&stack.next, fork + 1, memory_order_release);
   if ((uintptr_t)fork >= load_relaxed(&stack.limit))
     rota__fork_stack_close(&stack, &deque);
@@ -79,7 +83,7 @@ static void call_thief(bool (*is_halfway)(void)) {
 static void begin(void) {
   static unsigned turns[] = {1, 2};
   rota__deque_init(&deque);
-  CHECK(rota__fork_stack_open_if_calm(&stack, &item_owner, &threads));
+  CHECK(rota__fork_stack_open_if_calm(&stack, &shown_fork, &threads));
   for (unsigned i = 0; i < 2; i++)
     thieves[i] = model_spawn(steal_when_called, &turns[i]);
 }
@@ -126,6 +130,20 @@ SCENARIO(stack_record_is_not_reused_until_it_is_joined, 500) {
     reopen();
     join(push());
     finish_join(fork);
+  }
+  end();
+}
+
+SCENARIO(stack_gives_a_joiner_only_its_own_forks, 2000) {
+  shown_fork.origin = thieves_join = &item_owner;
+  begin();
+  call_thief(is_closing);
+  for (unsigned i = 0; i < 2; i++) {
+    shown_fork.origin = i ? &item_owner : NULL;
+    reopen();
+    push();
+    if (model_choose(2))
+      model_yield();
   }
   end();
 }

@@ -8,7 +8,7 @@ static void steal_and_run(void *arg) {
   (void)arg;
   for (unsigned tries = 1 + model_choose(6); tries > 0; tries--) {
     struct job job;
-    if (model_choose(3) ? rota__fork_stack_steal(&victim->forks, &job)
+    if (model_choose(3) ? rota__fork_stack_steal(&victim->forks, NULL, &job)
                         : rota__deque_steal(&victim->deque, &job, 1))
       job.owner->run(this_context(), &job);
     else
@@ -66,7 +66,7 @@ SCENARIO(inline_second_half_goes_to_one_taker, 2000) {
 static void steal_hidden_once(void *arg) {
   (void)arg;
   struct job job;
-  if (rota__fork_stack_steal(&victim->forks, &job))
+  if (rota__fork_stack_steal(&victim->forks, NULL, &job))
     job.owner->run(this_context(), &job);
 }
 
