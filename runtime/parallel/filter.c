@@ -47,7 +47,7 @@ static int select_blocks(size_t begin, size_t end, void *arg) {
     return ROTA_EINVAL;
   if (is_at_front) {
     filter->kept += kept;
-    front_move_to(&filter->front, end);
+    filter->front.block = end;
   } else {
     filter->batches[begin].count = kept;
   }
@@ -80,10 +80,11 @@ static size_t plan_wave(struct filter *filter, size_t first) {
 static void run_filter(struct algorithm *algorithm) {
   struct filter *filter = container_of(algorithm, struct filter, algorithm);
   struct loop loop = loop_over_blocks(&filter->blocks, select_blocks, filter);
+  filter->front.thread = this_context();
   bool proceeds = rota__spread(algorithm, &loop);
   loop.body = move_batches;
-  for (loop.begin = load_relaxed(&filter->front.block);
-       proceeds && loop.begin < filter->blocks.count; loop.begin = loop.end) {
+  for (loop.begin = filter->front.block; proceeds && loop.begin < filter->blocks.count;
+       loop.begin = loop.end) {
     size_t kept_before = filter->kept;
     loop.end = plan_wave(filter, loop.begin);
     if ((filter->kept - kept_before) * filter->size >= BYTES_WORTH_SPREADING)

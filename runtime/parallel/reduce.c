@@ -3,47 +3,61 @@
  * siblings, the one that is finished second combines them and climbs on, so nobody waits. */
 #include "runtime/parallel/reduction.h"
 
-/* Spaced out, so that threads far apart in the range write to different cache lines. */
+/* Each block has these. They are spaced out, so that threads far apart in the range write to
+ * different cache lines. */
 struct marks {
-  _Alignas(
-      8) bool is_live; /* the block's place holds a value; whoever has the value has this too */
   atomic_bool has_met; /* one of the two siblings that meet at this block is finished */
+  bool is_live;        /* a finished node's value lies here; whoever has the value has this too */
+  char apart[2];
 };
+
+_Static_assert(_Alignof(struct marks) == 1, "they can follow values of any size");
 
 struct reduce {
   struct reduction reduction;
-  struct marks *marks; /* for each block */
+  struct marks *marks; /* in the same allocation as the values, after them */
 };
 
 static bool is_second_to_meet(struct marks *marks) {
-  /* Pairs with the sibling's exchange, and hands the first one's value to the second. */
-  return atomic_exchange_explicit(&marks->has_met, true, memory_order_acq_rel);
+  /* Both pair with the sibling's exchange, which hands the first one's value to the second. */
+  return atomic_load_explicit(&marks->has_met, memory_order_acquire) ||
+         atomic_exchange_explicit(&marks->has_met, true, memory_order_acq_rel);
 }
 
-/* Carries a block up the tree. The caller folds the blocks from `begin` to `end` in order, so among
- * those the right sibling is always the second. */
-static void climb(struct reduce *reduce, size_t block, size_t begin, size_t end) {
+/* Carries the finished node of `width` blocks at `first` up the tree. */
+static void climb(struct reduce *reduce, size_t first, size_t width) {
   size_t count = reduce->reduction.blocks.count;
-  for (size_t width = 1; width < count; width *= 2) {
-    size_t left = block & ~(2 * width - 1);
-    size_t right = left + width;
+  for (; width < count; width *= 2) {
+    size_t right = first | width;
+    first &= ~width;
     if (right >= count)
       continue;
-    bool has_both = left >= begin && smaller(right + width, count) <= end;
-    if (has_both ? block < right : !is_second_to_meet(&reduce->marks[right]))
+    if (!is_second_to_meet(&reduce->marks[right]))
       return;
-    reduction_combine(&reduce->reduction, left, right);
+    reduction_combine(&reduce->reduction, first, right);
     reduce->marks[right].is_live = false;
   }
 }
 
+/* Works out a node that is the caller's alone, or after a stop as much of it as was folded. */
+static void fold_node(struct reduction *reduction, size_t first, size_t width) {
+  size_t end = reduction_fold(reduction, first, first + width);
+  for (size_t half = 1; half < width; half *= 2)
+    for (size_t right = first + half; right < end; right += 2 * half)
+      reduction_combine(reduction, right - half, right);
+}
+
+/* Takes the blocks as the largest whole nodes that they make, so that only those need marks. */
 static int fold_blocks(size_t begin, size_t end, void *arg) {
   struct reduce *reduce = arg;
-  for (size_t block = begin; block < end; block++) {
-    reduce->marks[block].is_live = true;
-    if (!reduction_fold(&reduce->reduction, block))
+  for (size_t first = begin, width; first < end; first += width) {
+    for (width = 1; !(first & width) && first + 2 * width <= end;)
+      width *= 2;
+    fold_node(&reduce->reduction, first, width);
+    reduce->marks[first].is_live = true;
+    climb(reduce, first, width);
+    if (!algorithm_proceeds(&reduce->reduction.algorithm, 0))
       break;
-    climb(reduce, block, begin, end);
   }
   return 0;
 }
@@ -68,16 +82,17 @@ int rota_parallel_reduce(size_t begin, size_t end, void *result, const rota_redu
   struct reduction *reduction = &reduce.reduction;
   if (!result || reduction_init(reduction, begin, end, reducer, arg, options) != 0)
     return ROTA_EINVAL;
-  reduction->values = values_alloc(reduction->blocks.count, reducer->size);
-  reduce.marks = calloc(reduction->blocks.count, sizeof *reduce.marks);
+  size_t count = reduction->blocks.count;
+  size_t marks_size = count * sizeof *reduce.marks;
+  reduction->values = values_alloc(count + (marks_size - 1) / reducer->size + 1, reducer->size);
   const void *total = reducer->identity;
   int outcome = ROTA_ENOMEM;
-  if (reduction->values && reduce.marks) {
-    total = reduction_clear(reduction, 0);
+  if (reduction->values) {
+    reduce.marks = memset(reduction_value(reduction, count), 0, marks_size);
+    total = reduction_clear(reduction, 0, 1);
     outcome = rota__algorithm_run(&reduction->algorithm, begin < end ? run_reduce : NULL);
   }
   value_init(result, total, reducer->size);
-  free(reduce.marks);
   free(reduction->values);
   return outcome;
 }

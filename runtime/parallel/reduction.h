@@ -34,26 +34,39 @@ static inline void *reduction_value(const struct reduction *reduction, size_t in
   return reduction->values + index * reduction->reducer.size;
 }
 
-/* Sets a value to the identity, and returns it. */
-static inline void *reduction_clear(const struct reduction *reduction, size_t index) {
-  void *value = reduction_value(reduction, index);
-  value_init(value, reduction->reducer.identity, reduction->reducer.size);
-  return value;
+/* Sets `count` values to the identity, and returns the first. */
+static inline void *reduction_clear(const struct reduction *reduction, size_t first, size_t count) {
+  char *values = reduction_value(reduction, first);
+  size_t size = reduction->reducer.size;
+  if (!reduction->reducer.identity)
+    return memset(values, 0, count * size);
+  memcpy(values, reduction->reducer.identity, size);
+  for (size_t done = 1; done < count; done *= 2)
+    memcpy(values + done * size, values, smaller(done, count - done) * size);
+  return values;
 }
 
-/* These return whether the algorithm goes on. */
-
-static inline bool reduction_fold(struct reduction *reduction, size_t block) {
-  int result = reduction->reducer.fold(block_start(&reduction->blocks, block),
-                                       block_start(&reduction->blocks, block + 1),
-                                       reduction_clear(reduction, block), reduction->arg);
-  return algorithm_proceeds(&reduction->algorithm, result);
+/* Folds each of one or more blocks into its value. Returns the end of those that it started, which
+ * is `end` unless the algorithm has stopped. */
+static inline size_t reduction_fold(struct reduction *reduction, size_t block, size_t end) {
+  char *value = reduction_clear(reduction, block, end - block);
+  size_t item = block_start(&reduction->blocks, block);
+  int result;
+  do {
+    size_t first_item = item;
+    item = block_start(&reduction->blocks, ++block);
+    result = reduction->reducer.fold(first_item, item, value, reduction->arg);
+    value += reduction->reducer.size;
+  } while (algorithm_proceeds(&reduction->algorithm, result) && block < end);
+  return block;
 }
 
-static inline bool reduction_combine(struct reduction *reduction, size_t left, size_t right) {
+/* A `combine` that fails stops the algorithm. */
+static inline void reduction_combine(struct reduction *reduction, size_t left, size_t right) {
   int result = reduction->reducer.combine(reduction_value(reduction, left),
                                           reduction_value(reduction, right), reduction->arg);
-  return algorithm_proceeds(&reduction->algorithm, result);
+  if (unlikely(result != 0))
+    rota__frame_stop(&reduction->algorithm.frame, result);
 }
 
 #endif

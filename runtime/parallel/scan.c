@@ -28,11 +28,10 @@ static int emit_or_fold(size_t begin, size_t end, void *arg) {
   if (front_is_at(&scan->front, begin)) {
     int result = emit_run(scan, begin, end, carry_index(scan));
     if (result == 0)
-      front_move_to(&scan->front, end);
+      scan->front.block = end;
     return result;
   }
-  for (size_t block = begin; block < end && reduction_fold(&scan->reduction, block);)
-    block++;
+  reduction_fold(&scan->reduction, begin, end);
   return 0;
 }
 
@@ -43,7 +42,8 @@ static bool carry_through(struct scan *scan, size_t first) {
   for (size_t block = first; block < reduction->blocks.count; block++) {
     memcpy(reduction_value(reduction, spare), reduction_value(reduction, block), size);
     memcpy(reduction_value(reduction, block), reduction_value(reduction, carry_index(scan)), size);
-    if (!reduction_combine(reduction, carry_index(scan), spare))
+    reduction_combine(reduction, carry_index(scan), spare);
+    if (!algorithm_proceeds(&reduction->algorithm, 0))
       return false;
   }
   return true;
@@ -56,9 +56,10 @@ static int emit_folded(size_t begin, size_t end, void *arg) {
 static void run_scan(struct algorithm *algorithm) {
   struct scan *scan = container_of(algorithm, struct scan, reduction.algorithm);
   struct loop loop = loop_over_blocks(&scan->reduction.blocks, emit_or_fold, scan);
+  scan->front.thread = this_context();
   if (!rota__spread(algorithm, &loop))
     return;
-  loop.begin = load_relaxed(&scan->front.block);
+  loop.begin = scan->front.block;
   loop.body = emit_folded;
   if (carry_through(scan, loop.begin))
     rota__spread(algorithm, &loop);
@@ -73,7 +74,7 @@ int rota_parallel_scan(size_t begin, size_t end, void *total, const rota_reducer
   reduction->values = values_alloc(carry_index(&scan) + 1, reducer->size);
   if (!reduction->values)
     return ROTA_ENOMEM;
-  const void *carry = reduction_clear(reduction, carry_index(&scan));
+  const void *carry = reduction_clear(reduction, carry_index(&scan), 1);
   int outcome = rota__algorithm_run(&reduction->algorithm, begin < end ? run_scan : NULL);
   if (outcome == 0 && total)
     memcpy(total, carry, reducer->size);

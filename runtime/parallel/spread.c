@@ -20,22 +20,21 @@
 #define GROWTH 8U
 
 /* A loop is counted in units, few enough for both ends of a span to fit in one atomic word. The
- * last unit takes the indices that are left over. Fixed while the loop runs. */
+ * last unit takes the indices that are left over. */
 struct plan {
   struct loop loop;
-  struct algorithm *algorithm;
+  struct frame *frame;
   size_t unit;
   size_t units;
   size_t first_step, top_step; /* the bounds of a chunk while its span has plenty left */
-  size_t last_step;            /* what chunks shrink to */
-  size_t tail_divisor;         /* down to that, a chunk is at most this fraction of what is left */
+  size_t tail_divisor;         /* after that, a chunk is this fraction of what is left */
 };
 
 struct span {
   /* The first unclaimed unit, and in the high half the end. It orders nothing: the fork publishes
    * the plan, and the join the bodies' work. */
   _Alignas(CACHE_LINE) _Atomic uint64_t bounds;
-  const struct plan *plan;
+  struct plan plan; /* fixed; a copy, since a pointer would cost each helper another cache miss */
 };
 
 struct chunk {
@@ -56,26 +55,33 @@ static bool swap_bounds(struct span *span, uint64_t *bounds, size_t first, size_
 }
 
 static bool is_stopped(const struct plan *plan) {
-  return frame_is_canceled(&plan->algorithm->frame) && !plan->loop.ignores_stops;
+  return frame_is_canceled(plan->frame) && !plan->loop.ignores_stops;
 }
 
-/* Where to end a piece of `length` units. Long pieces end on a round number, which spares a
- * vectorised body its odd tail. */
+/* Where to end a piece of at most `length` units, which is not 0. A round number spares a
+ * vectorised body its odd tail, and gives a reduction whole nodes of its tree. */
 static size_t cut_after(size_t first, size_t length) {
-  return length < 32 ? first + length : (first + length) & ~(size_t)15;
+  size_t round = length >= 16 ? 16 : length >= 8 ? 8 : length >= 4 ? 4 : length >= 2 ? 2 : 1;
+  return (first + length) & -round;
+}
+
+/* Where calls have been quick, crumbs are not worth a call each, still less a helper's cache
+ * misses. The loop's end is cut finely even so, since skewed work most often piles up there. */
+static struct chunk bottom_of(const struct plan *plan, struct chunk left, size_t step) {
+  size_t crumb = larger(smaller(step, plan->units - left.first) / 32, plan->first_step / GROWTH);
+  size_t share = (left.end - left.first) / plan->tail_divisor;
+  size_t length = larger(smaller(larger(share, crumb), step), 1);
+  if (length < left.end - left.first)
+    left.end = cut_after(left.first, length);
+  return left;
 }
 
 static bool claim_bottom(struct span *span, size_t step, struct chunk *chunk) {
-  const struct plan *plan = span->plan;
   for (uint64_t bounds = load_relaxed(&span->bounds);;) {
     struct chunk left = unpack(bounds);
-    size_t length = left.end - left.first;
-    if (length == 0)
+    if (left.first == left.end)
       return false;
-    size_t share = larger(length / plan->tail_divisor, plan->last_step);
-    *chunk = (struct chunk){left.first, left.end};
-    if (share < length)
-      chunk->end = cut_after(left.first, smaller(share, step));
+    *chunk = bottom_of(&span->plan, left, step);
     if (swap_bounds(span, &bounds, chunk->end, left.end))
       return true;
   }
@@ -86,7 +92,7 @@ static bool claim_top(struct span *span, struct chunk *half) {
     struct chunk left = unpack(bounds);
     if (left.first == left.end)
       return false;
-    *half = (struct chunk){cut_after(left.first, (left.end - left.first) / 2), left.end};
+    *half = (struct chunk){left.first + (left.end - left.first) / 2, left.end};
     if (swap_bounds(span, &bounds, left.first, half->first))
       return true;
   }
@@ -97,7 +103,7 @@ static void run_chunk(const struct plan *plan, struct chunk chunk) {
   size_t end = chunk.end == plan->units ? loop->end : loop->begin + chunk.end * plan->unit;
   int result = loop->body(loop->begin + chunk.first * plan->unit, end, loop->arg);
   if (unlikely(result != 0))
-    rota__frame_stop(&plan->algorithm->frame, result);
+    rota__frame_stop(plan->frame, result);
 }
 
 /* A call shorter than this is not worth its overhead, most of which is reading the clock. That is
@@ -126,7 +132,7 @@ static size_t next_step(const struct plan *plan, size_t step, uint64_t took) {
 
 static int consume(void *arg) {
   struct span *span = arg;
-  const struct plan *plan = span->plan;
+  const struct plan *plan = &span->plan;
   struct context *context = this_context();
   size_t step = plan->first_step;
   uint64_t started = step < plan->top_step ? uv_hrtime() : 0;
@@ -155,33 +161,43 @@ static int consume_and_invite(void *arg) {
 
 static int accept_invitation(void *arg) {
   struct span *span = arg;
+  struct span own;
+  own.plan = span->plan;
   struct chunk half;
-  if (!claim_top(span, &half) || is_stopped(span->plan))
+  if (is_stopped(&own.plan) || !claim_top(span, &half))
     return 0;
-  struct span own = {.bounds = pack(half.first, half.end), .plan = span->plan};
+  atomic_init(&own.bounds, pack(half.first, half.end));
   return rota_invoke(consume_and_invite, &own, accept_invitation, span);
 }
 
-static void make_plan(struct plan *plan, struct algorithm *algorithm, const struct loop *loop) {
+static struct plan make_plan(struct algorithm *algorithm, const struct loop *loop) {
   size_t count = loop->end - loop->begin;
-  plan->loop = *loop;
-  plan->algorithm = algorithm;
-  plan->unit = larger(loop->grain, count / UINT32_MAX + 1);
-  plan->units = larger(count / plan->unit, 1);
-  plan->first_step = larger(plan->units / CHUNKS_FOR_EACH_SLOT / algorithm->width, 1);
-  plan->top_step =
-      larger(CHEAP_CHUNK_ITEMS / plan->unit / larger(loop->weight, 1), plan->first_step);
-  plan->last_step = larger(plan->first_step / 8, 1);
-  plan->tail_divisor = larger(algorithm->width, 2);
+  size_t unit = larger(loop->grain, count / UINT32_MAX + 1);
+  size_t units = larger(count / unit, 1);
+  size_t first_step = larger(units / CHUNKS_FOR_EACH_SLOT / algorithm->width, 1);
+  size_t cheap_step = CHEAP_CHUNK_ITEMS; /* stays a power of two, for cut_after */
+  for (size_t items = unit * larger(loop->weight, 1); items > 1 && cheap_step > 1; items /= 2)
+    cheap_step /= 2;
+  /* Each thread that could share a costly tail adds several calls, even to a cheap loop that nobody
+   * helps with. So a short loop provides for eight, and a long one for as many as it can afford. */
+  size_t affordable = larger(units / (2 * cheap_step), 8);
+  return (struct plan){.loop = *loop,
+                       .frame = &algorithm->frame,
+                       .unit = unit,
+                       .units = units,
+                       .first_step = first_step,
+                       .top_step = larger(first_step, cheap_step),
+                       .tail_divisor = larger(smaller(algorithm->width, affordable), 2)};
 }
 
 bool rota__spread(struct algorithm *algorithm, const struct loop *loop) {
   if (loop->begin < loop->end) {
-    struct plan plan;
-    make_plan(&plan, algorithm, loop);
-    struct span whole = {.bounds = pack(0, plan.units), .plan = &plan};
+    struct span whole;
+    whole.plan = make_plan(algorithm, loop);
+    size_t units = whole.plan.units;
+    atomic_init(&whole.bounds, pack(0, units));
     if (rota__algorithm_is_confined(algorithm))
-      rota__crew_run(algorithm->executor, smaller(algorithm->width, plan.units), consume, &whole);
+      rota__crew_run(algorithm->executor, smaller(algorithm->width, units), consume, &whole);
     else
       consume_and_invite(&whole);
   }

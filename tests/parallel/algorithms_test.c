@@ -50,6 +50,15 @@ static void each_slot_takes_part(void **state) {
   }
 }
 
+static void each_slot_has_a_part_of_a_longer_range(void **state) {
+  unsigned workers = ((struct fixture *)*state)->workers;
+  for (size_t i = 0; i < RANGE_ALGORITHMS; i++)
+    for (size_t count = 100; count <= 10000; count *= 100) {
+      struct meeting meeting = {.wanted = workers};
+      CHECK_OK(algorithms[i](&(struct trial){.count = count, .hook = meet, .arg = &meeting}));
+    }
+}
+
 struct hot_spot {
   size_t begin, end;
   struct meeting meeting;
@@ -72,6 +81,11 @@ static void cost_in_the_first_or_last_250th_is_shared(void **state) {
       share_hot_spot(algorithms[i], workers, count, 0);
       share_hot_spot(algorithms[i], workers, count, count - count / 250);
     }
+}
+
+static void a_longer_loop_shares_its_last_250th_more_widely(void **state) {
+  share_hot_spot(try_for, 8, 10000, 10000 - 40);
+  share_hot_spot(try_for, ((struct fixture *)*state)->workers, 1000000, 1000000 - 4000);
 }
 
 static void cost_in_any_250th_of_a_long_loop_is_shared(void **state) {
@@ -273,6 +287,8 @@ int main(int argc, char **argv) {
       TEST_AT_EACH_SIZE(no_range_is_shorter_than_the_grain),
       TEST_AT_EACH_SIZE(random_sizes_and_grains_match_a_serial_loop),
       TEST_AT_EACH_SIZE(each_slot_takes_part),
+      TEST_WITH_WORKERS(each_slot_has_a_part_of_a_longer_range, 64),
+      TEST_WITH_WORKERS(a_longer_loop_shares_its_last_250th_more_widely, 64),
       TEST_WITH_WORKERS(cost_in_the_first_or_last_250th_is_shared, 2),
       TEST_WITH_WORKERS(cost_in_any_250th_of_a_long_loop_is_shared, 2),
       TEST_AT_EACH_SIZE(a_body_s_error_is_returned),

@@ -65,6 +65,14 @@ static void ranges_reach_size_max(void **state) {
   cover_with_each_algorithm(0, SIZE_MAX, 1);
 }
 
+/* The fewer items are spare, the closer rounding comes to leaving a block none. */
+static void ranges_barely_longer_than_their_blocks_are_covered(void **state) {
+  (void)state;
+  for (size_t length = 1; length < 20000; length += 1 + length / 16)
+    for (size_t grain = 0; grain < 4; grain++)
+      cover_with_each_algorithm(7, 7 + length, grain);
+}
+
 static void a_long_loop_gets_few_calls(void **state) {
   (void)state;
   struct coverage coverage = {0};
@@ -190,6 +198,21 @@ static void a_failed_reduce_hands_back_all_that_was_folded(void **state) {
     assert_int_equal(outcome, ledger.calls_until_error < 0 ? BODY_ERROR : 0);
     assert_int_equal(held, ledger.issued);
   }
+}
+
+static int issue_ticket_before_error(size_t begin, size_t end, void *tickets, void *ledger) {
+  CHECK(((struct ledger *)ledger)->calls_until_error >= 0);
+  return issue_ticket(begin, end, tickets, ledger);
+}
+
+static void no_fold_starts_after_a_fold_or_combine_has_failed(void **state) {
+  (void)state;
+  static const rota_reducer tickets = {
+      .size = sizeof(long), .fold = issue_ticket_before_error, .combine = take_over_tickets};
+  long held;
+  for (long calls = 0; rota_parallel_reduce(0, 5000, &held, &tickets,
+                                            &(struct ledger){.calls_until_error = calls}, NULL);)
+    calls++;
 }
 
 /* An array whose first range waits until another thread has finished one of the last. */
@@ -346,10 +369,12 @@ static void bad_arguments_are_refused(void **state) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST_AT_EACH_SIZE(ranges_reach_size_max),
+      TEST_WITH_WORKERS(ranges_barely_longer_than_their_blocks_are_covered, 2),
       TEST_WITH_WORKERS(a_long_loop_gets_few_calls, 2),
       TEST(a_float_sum_has_the_same_bits_on_any_executor),
       TEST_AT_EACH_SIZE(values_have_any_size_and_alignment),
       TEST_AT_EACH_SIZE(a_failed_reduce_hands_back_all_that_was_folded),
+      TEST_WITH_WORKERS(no_fold_starts_after_a_fold_or_combine_has_failed, 1),
       TEST_WITH_WORKERS(a_scan_works_in_place, 2),
       TEST_WITH_WORKERS(a_scan_works_in_place, 64),
       TEST_WITH_WORKERS(a_scan_returns_the_error_of_combine, 2),
