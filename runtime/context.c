@@ -1,6 +1,9 @@
 /* Adopting a thread, and clearing up after it and after each of its tasks. */
 #include "runtime/context.h"
 
+#include "runtime/current.h"
+#include "runtime/guest.h"
+#include "runtime/os/forks.h"
 #include "runtime/process.h"
 #include "runtime/scheduler.h"
 
@@ -74,9 +77,7 @@ static void reset_in_child(void) {
   rota__context_refresh(context);
 }
 
-__attribute__((constructor)) static void watch_for_forks(void) {
-  pthread_atfork(NULL, NULL, reset_in_child);
-}
+AT_FORK(NULL, NULL, reset_in_child)
 
 uintptr_t rota__context_stack_floor(struct context *context) {
   if (unlikely(!context->stack_floor)) {

@@ -22,7 +22,7 @@ struct rota_context {
   unsigned oversubscribed;
   bool dirty;               /* the task did something that may need undoing */
   bool lent;                /* it is running a hook, or a loop's or user's job: no task of `home` */
-  _Atomic uintptr_t permit; /* see block.c */
+  _Atomic uintptr_t permit; /* 0 with no handle; see permit.c */
   int64_t id;               /* the thread's; set when the handle is issued */
 };
 

@@ -1,5 +1,6 @@
-/* An outside thread that forks can stand in for a worker. It saves the two wake-ups of handing the
- * work over and waiting for it, which for small work is most of the cost. */
+/* Lending a seat and a slot to an outside thread. */
+#include "runtime/guest.h"
+
 #include "runtime/monitor.h"
 #include "runtime/scheduler.h"
 

@@ -2,6 +2,7 @@
 #include "runtime/market.h"
 
 #include "runtime/monitor.h"
+#include "runtime/os/forks.h"
 #include "runtime/process.h"
 
 #include <pthread.h>
@@ -16,9 +17,7 @@ static void reset_in_child(void) {
   market = (struct market){.lock.mutex = PTHREAD_MUTEX_INITIALIZER};
 }
 
-__attribute__((constructor)) static void watch_for_forks(void) {
-  pthread_atfork(NULL, NULL, reset_in_child);
-}
+AT_FORK(NULL, NULL, reset_in_child)
 
 bool rota__market_enlist(rota_scheduler *scheduler) {
   if (atomic_exchange(&scheduler->enlisted, true))

@@ -1,5 +1,4 @@
 sources += files(
-  'block.c',
   'block_cache.c',
   'context.c',
   'current.c',
@@ -11,6 +10,7 @@ sources += files(
   'guest.c',
   'market.c',
   'monitor.c',
+  'permit.c',
   'pool.c',
   'process.c',
   'report.c',

@@ -2,10 +2,10 @@
 #include "runtime/monitor.h"
 
 #include "runtime/market.h"
+#include "runtime/os/forks.h"
 #include "runtime/process.h"
 #include "runtime/timer.h"
 
-#include <pthread.h>
 #include <sched.h>
 
 #define CHORE_RETRY (2 * MILLISECOND)
@@ -27,9 +27,7 @@ static void reset_in_child(void) {
   is_monitor = false;
 }
 
-__attribute__((constructor)) static void watch_for_forks(void) {
-  pthread_atfork(NULL, NULL, reset_in_child);
-}
+AT_FORK(NULL, NULL, reset_in_child)
 
 bool rota__monitor_is_caller(void) {
   return is_monitor;

@@ -6,7 +6,8 @@
 #include "groups/inbox.h"
 #include "runtime/clock.h"
 
-/* The monitor waits for no lock that a worker may hold. It comes back this much later. */
+/* The monitor's rounds only try the locks of pools and of the market. It comes back this much
+ * later. */
 #define MONITOR_RETRY (50 * MICROSECOND)
 
 /* Something that failed for lack of memory and must not be lost. */

@@ -188,13 +188,4 @@ static inline void pool_checkpoint(struct context *context) {
 /* The most slots that the scheduler can have, injection aside (scheduler.c). */
 unsigned rota__pool_width(const rota_scheduler *scheduler);
 
-/* For outside threads (guest.c). */
-
-/* Gives the caller a seat, with no slot, in which to queue jobs; only if a slot is to be had. */
-bool rota__guest_sit(struct context *context, rota_scheduler *scheduler);
-/* Gives it a seat and a slot. */
-bool rota__guest_enter(struct context *context, rota_scheduler *scheduler);
-/* Gives back whichever of the two it has. */
-void rota__guest_leave(struct context *context);
-
 #endif

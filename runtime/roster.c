@@ -2,6 +2,7 @@
 #include "runtime/roster.h"
 
 #include "runtime/context.h"
+#include "runtime/os/forks.h"
 #include "runtime/text.h"
 #include "runtime/trace.h"
 
@@ -22,9 +23,7 @@ static void reset_in_child(void) {
     rota__roster_add(&context->entry, rota__os_thread_self().tid);
 }
 
-__attribute__((constructor)) static void watch_for_forks(void) {
-  pthread_atfork(NULL, NULL, reset_in_child);
-}
+AT_FORK(NULL, NULL, reset_in_child)
 
 void rota__roster_add(struct roster_entry *entry, int tid) {
   store_relaxed(&entry->tid, tid);

@@ -90,23 +90,6 @@ void rota__scheduler_finish(rota_scheduler *scheduler);
 /* How often `event` is registered on a scheduler that the caller keeps running. */
 size_t rota__scheduler_registrations(const rota_scheduler *scheduler, const rota_event *event);
 
-/* Finds the current scheduler, which may mean creating the default one (current.c). */
-int rota__current_default(struct context *context, rota_scheduler **out);
-
-static inline int current_scheduler(struct context *context, rota_scheduler **out) {
-  *out = context->current;
-  return *out ? 0 : rota__current_default(context, out);
-}
-
-/* Whether a call on the current scheduler that gave `error` should look for it again: the default
- * scheduler can end under a thread that is using it. */
-static inline bool current_has_ended(const struct context *context, int error) {
-  return error == ROTA_ECLOSED && !context->current;
-}
-
-/* Pops the caller's top attachment. */
-void rota__current_pop(struct context *context);
-
 static inline void undo_leftovers(struct context *context) {
   if (unlikely(context->activation->dirty) && !context->activation->lent)
     rota__activation_tidy(context);

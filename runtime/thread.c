@@ -2,6 +2,7 @@
 #include "runtime/thread.h"
 
 #include "policy/settings.h"
+#include "runtime/guest.h"
 #include "runtime/market.h"
 #include "runtime/monitor.h"
 #include "runtime/process.h"

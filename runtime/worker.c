@@ -1,6 +1,7 @@
 /* A worker's life. It is woken as a searcher; it takes that slot and runs tasks; with none left it
  * is a searcher again while it spins; then it rests until it is woken, dismissed or retires. */
 #include "policy/settings.h"
+#include "runtime/guest.h"
 #include "runtime/search.h"
 
 #include <sched.h>

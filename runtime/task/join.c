@@ -1,6 +1,8 @@
 /* Waiting for a join, running a stolen fork, and moving a call to another executor. */
 #include "runtime/task/join.h"
 
+#include "runtime/current.h"
+#include "runtime/guest.h"
 #include "runtime/scheduler.h"
 #include "runtime/task/cancel.h"
 

@@ -1,6 +1,7 @@
 /* Accepting a task, and its handle. Whatever can fail is done before the task can run, so that a
  * refused task leaves no trace. */
 #include "policy/settings.h"
+#include "runtime/current.h"
 #include "runtime/scheduler.h"
 #include "runtime/task/task.h"
 

@@ -104,7 +104,7 @@ BY_SCENARIOS_AND_FILE = {
         change("rota__seat_withdraw", "seat_has_jobs(seat)", "false"),
     ],
     ("slot_", "runtime/group.c"): [change("refuse_as_full", "!is_full(&group->queue)", "false")],
-    ("slot_", "runtime/block.c"): [weaken("rota_context_unblock", "atomic_compare_exchange")],
+    ("slot_", "runtime/permit.c"): [weaken("rota_context_unblock", "atomic_compare_exchange")],
     ("join_", "runtime/task/join.h"): [weaken("join_is_done", "atomic_load")],
     ("join_", "runtime/task/join.c"): [
         weaken("rota__join_finish", "atomic_fetch_sub", "acquire"),
