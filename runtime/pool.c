@@ -121,9 +121,16 @@ static void order_wake(struct orders *orders, struct seat *seat) {
   orders->wake_end = &seat->next_to_wake;
 }
 
+/* Workers in a start hook will come by themselves. So that slow hooks overlap without starting
+ * threads that nothing needs, there may be as many of them as there are slots in use. */
+static bool can_start_worker(const struct pool *pool) {
+  return pool->workers < pool->max_workers && !pool->refused &&
+         (pool->in_hook == 0 ||
+          (pool->in_hook < pool->active && pool->in_hook + pool->active < rota__pool_limit(pool)));
+}
+
 static bool can_supply_worker(const struct pool *pool) {
-  return pool->displaced > 0 || !list_is_empty(&pool->idle) ||
-         (pool->workers < pool->max_workers && !pool->refused);
+  return pool->displaced > 0 || !list_is_empty(&pool->idle) || can_start_worker(pool);
 }
 
 static bool is_searched(const struct pool *pool) {

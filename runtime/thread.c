@@ -61,6 +61,8 @@ static void thread_main(void *arg) {
   settle_in(context, scheduler);
   activation_begin(context, &activation, scheduler);
 
+  if (scheduler->policy.on_thread_start && !thread->job.owner)
+    rota__worker_enters_hook(&scheduler->pool);
   run_hook(context, scheduler->policy.on_thread_start);
   if (thread->job.owner) {
     thread->job.owner->run(context, &thread->job);

@@ -43,6 +43,8 @@ static inline bool threads_await_monitor(const struct threads *threads) {
 
 /* A worker's life (worker.c). */
 void rota__worker_run(struct context *context, rota_scheduler *scheduler);
+/* Comes first if there is a start hook. Gives up the slot, so that others can have it meanwhile. */
+void rota__worker_enters_hook(struct pool *pool);
 /* Takes back what dispatch counted for a worker that will never work. */
 void rota__worker_failed(struct pool *pool);
 

@@ -189,10 +189,21 @@ void rota__worker_failed(struct pool *pool) {
   rota__pool_unlock(pool);
 }
 
+void rota__worker_enters_hook(struct pool *pool) {
+  pool_lock(pool);
+  pool->active -= rota__pool_stop_searching(pool);
+  pool->in_hook++;
+  rota__pool_unlock(pool);
+}
+
 void rota__worker_run(struct context *context, rota_scheduler *scheduler) {
   struct pool *pool = &scheduler->pool;
   rota__guest_leave(context);
   pool_lock(pool);
+  if (scheduler->policy.on_thread_start) {
+    pool->in_hook--;
+    pool->displaced++;
+  }
   struct seat *seat = rota__seat_occupy(pool, context);
   context->is_worker = seat;
   if (seat)

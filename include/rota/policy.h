@@ -52,8 +52,8 @@ typedef struct {
   size_t stack_size;        /**< In bytes. 0: the system's. */
   size_t max_queued;        /**< The bound of the default group. 0: none. */
   uint64_t retire_after_ms; /**< A worker that is idle this long exits. 0: 10 s. */
-  /** Runs on each of the scheduler's threads before its first task. Until it returns on a worker,
-   * no other is started or woken for queued tasks, so it must not wait for one of them. */
+  /** Runs on each of the scheduler's threads before its first task. Queued tasks may be waiting
+   * for this very thread, so it must not wait for one of them. */
   rota_fn on_thread_start;
   rota_fn on_thread_stop; /**< Runs on each of them after its last task. */
   void *thread_arg;       /**< The argument of both hooks. */

@@ -201,6 +201,47 @@ static void no_thread_wakes_while_all_is_idle_or_waiting(void **state UNUSED) {
   assert_true(stays_asleep_for(2000));
 }
 
+static struct slow_hooks {
+  struct latch entered;
+  unsigned quick; /* how many return at once */
+  struct gate released;
+} slow_hooks;
+
+static void start_slowly(void *unused UNUSED) {
+  if (atomic_fetch_add(&slow_hooks.entered.arrivals, 1) >= slow_hooks.quick)
+    gate_wait(&slow_hooks.released);
+}
+
+static void create_with_slow_hooks(unsigned slots, unsigned quick) {
+  slow_hooks = (struct slow_hooks){.quick = quick};
+  scene.scheduler = new_scheduler(&(rota_policy){
+      .min_concurrency = slots, .max_concurrency = slots, .on_thread_start = start_slowly});
+}
+
+static void an_idle_worker_takes_work_while_another_is_in_its_hook(void **state UNUSED) {
+  create_with_slow_hooks(2, 1);
+  occupy(scene.scheduler, 1);
+  schedule_many(scene.scheduler, 1, finish);
+  eventually(latch_count(&slow_hooks.entered) == 2);
+  gate_open(&scene.go);
+  assert_true(latch_wait(&scene.finished, 2));
+  uv_sleep(QUIET_MS); /* for the first worker to stop spinning */
+  schedule_many(scene.scheduler, 1, finish);
+  assert_true(latch_wait(&scene.finished, 3));
+  gate_open(&slow_hooks.released);
+}
+
+static void slow_hooks_overlap_but_at_most_double_the_pool(void **state UNUSED) {
+  create_with_slow_hooks(64, 4);
+  occupy(scene.scheduler, 4);
+  schedule_many(scene.scheduler, 100, finish);
+  eventually(latch_count(&slow_hooks.entered) >= 8);
+  assert_stays(latch_count(&slow_hooks.entered) == 8);
+  gate_open(&slow_hooks.released);
+  gate_open(&scene.go);
+  assert_true(latch_wait(&scene.finished, 104));
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       SCENE_WITH_WORKERS(threads_start_only_when_they_are_needed, 64),
@@ -215,6 +256,8 @@ int main(int argc, char **argv) {
       SCENE_TEST(spare_workers_retire_under_a_trickle_of_work),
       SCENE_TEST(a_task_that_races_a_retirement_still_runs),
       SCENE_TEST(no_thread_wakes_while_all_is_idle_or_waiting),
+      SCENE_TEST(an_idle_worker_takes_work_while_another_is_in_its_hook),
+      SCENE_TEST(slow_hooks_overlap_but_at_most_double_the_pool),
   };
   return RUN_TESTS(tests, argc, argv);
 }
