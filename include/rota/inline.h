@@ -39,17 +39,18 @@ struct __attribute__((may_alias)) rota_inline_context {
 #pragma GCC visibility push(default)
 extern __thread struct rota_inline_context rota_inline_thread
     __attribute__((tls_model("initial-exec")));
-__attribute__((cold)) int rota_inline_fork_slowly(rota_task_fn a, void *a_arg, rota_task_fn b,
-                                                  void *b_arg);
+int rota_inline_fork_slowly(rota_task_fn a, void *a_arg, rota_task_fn b, void *b_arg);
 __attribute__((cold)) int rota_inline_show_and_finish(rota_task_fn a, void *a_arg);
 __attribute__((cold)) int rota_inline_join_slowly(struct rota_inline_fork *record, int a_result);
 #pragma GCC visibility pop
 
-/* The two empty statements keep a store ahead of a load. They bind only the compiler: a thief that
- * depends on that order has the kernel fence this thread. */
+/* The two later empty statements keep a store ahead of a load. They bind only the compiler: a thief
+ * that depends on that order has the kernel fence this thread. */
 static inline __attribute__((always_inline)) int rota_inline_invoke(rota_task_fn a, void *a_arg,
                                                                     rota_task_fn b, void *b_arg) {
-  if ((uintptr_t)__builtin_dwarf_cfa() < rota_inline_thread.stack_floor || !a || !b)
+  __asm__ volatile("" ::: "memory"); /* the library writes this variable under another name */
+  if (__builtin_expect((uintptr_t)__builtin_dwarf_cfa() < rota_inline_thread.stack_floor, 0) ||
+      !a || !b)
     return rota_inline_fork_slowly(a, a_arg, b, b_arg);
   struct rota_inline_stack *forks = rota_inline_thread.forks;
   struct rota_inline_fork *record = __atomic_load_n(&forks->next, __ATOMIC_RELAXED);

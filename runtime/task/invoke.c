@@ -67,8 +67,8 @@ static inline void show_forks(struct seat *seat) {
 }
 
 /* An open stack counts as work, so it is open only within the first half of an outermost fork. */
-static inline int fork_and_join(struct context *context, struct seat *seat,
-                                const struct halves *halves) {
+static inline __attribute__((always_inline)) int
+fork_and_join(struct context *context, struct seat *seat, const struct halves *halves) {
   struct fork fork;
   fork_init(&fork, context->frame, context->serving, halves->b, halves->b_arg);
   struct job job = fork_job(&fork);

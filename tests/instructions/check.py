@@ -13,7 +13,7 @@ ROUNDS = 100000
 # name: (the program's path, the function to count within, the budget)
 BUDGETS = {
     "fork and join": ("invoke", "measured", 25),
-    "the same, not hidden": ("outermost", "measured", 184),
+    "the same, not hidden": ("outermost", "measured", 166),
     "spawn and run in a scope": ("scope", "measured", 126),
     "start, wait and release": ("handle", "measured", 800),
     "schedule": ("schedule", "measured", 125),
