@@ -117,6 +117,8 @@ void rota__seat_vacate(struct seat *seat) {
 
 void rota__seat_enlist(struct seat *seat) {
   struct seats *seats = &seat->pool->seats;
+  if (seats->lingering == seat)
+    seats->lingering = NULL;
   if (seat->victim_index != NOT_A_VICTIM)
     return;
   seat->victim_index = load_relaxed(&seats->victim_count);
@@ -132,14 +134,7 @@ void rota__seat_stop_hiding(struct seat *seat) {
   rota__fork_stack_close(&seat->forks, &seat->deque);
 }
 
-void rota__seat_withdraw(struct seat *seat) {
-  struct seats *seats = &seat->pool->seats;
-  if (seat->forks.is_open)
-    rota__seat_stop_hiding(seat);
-  if (seat_has_jobs(seat)) {
-    list_append(&seats->orphans, &seat->orphan_link);
-    publish_newest_orphan(seats);
-  }
+static void remove_victim(struct seats *seats, struct seat *seat) {
   struct victim_table *table = load_relaxed(&seats->victims);
   unsigned last = load_relaxed(&seats->victim_count) - 1;
   struct seat *moved = load_relaxed(&table->seats[last]);
@@ -148,4 +143,23 @@ void rota__seat_withdraw(struct seat *seat) {
   atomic_store_explicit(&table->seats[seat->victim_index], moved, memory_order_release);
   atomic_store_explicit(&seats->victim_count, last, memory_order_release);
   seat->victim_index = NOT_A_VICTIM;
+}
+
+/* An outside thread often comes straight back, and each change to the table costs it a cache miss
+ * while a worker searches. So its empty seat stays there until another seat withdraws. */
+void rota__seat_withdraw(struct seat *seat) {
+  struct seats *seats = &seat->pool->seats;
+  if (seat->forks.is_open)
+    rota__seat_stop_hiding(seat);
+  if (seats->lingering)
+    remove_victim(seats, seats->lingering);
+  seats->lingering = NULL;
+  if (seat_has_jobs(seat)) {
+    list_append(&seats->orphans, &seat->orphan_link);
+    publish_newest_orphan(seats);
+  } else if (!seat->context->is_worker && load_relaxed(&seats->victim_count) > 1) {
+    seats->lingering = seat;
+    return;
+  }
+  remove_victim(seats, seat);
 }

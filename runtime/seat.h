@@ -107,6 +107,7 @@ struct seats {
   _Alignas(CACHE_LINE) struct list orphans;
   struct list vacant;
   unsigned count, occupied;
+  struct seat *lingering; /* a victim that has withdrawn; see rota__seat_withdraw */
 };
 
 /* Without the lock a seat may be missed, or seen twice, while the table changes. */

@@ -70,10 +70,12 @@ static bool run_tasks(struct worker *worker, unsigned *ran) {
 }
 
 static enum spin_poll poll_for_work(void *arg, uint64_t spun_ns) {
-  (void)spun_ns;
   struct pool *pool = arg;
   if (pool_has_work(pool) || load_relaxed(&pool->signals) >= SIGNAL_READY)
     return SPIN_DONE;
+  /* An outside thread that leaves and comes straight back writes to both lines below. */
+  if (spun_ns < MICROSECOND)
+    return SPIN_AGAIN;
   /* An ending scheduler should not have to wait for the spin. */
   return load_relaxed(&pool->state) < POOL_SEARCHER || !load_relaxed(&pool_scheduler(pool)->count)
              ? SPIN_GIVE_UP
