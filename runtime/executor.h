@@ -45,6 +45,11 @@ struct rota_executor {
   _Atomic unsigned queued_helpers;
 };
 
+/* Whether its work must run in its own tasks, since forks would escape its limit or its threads. */
+static inline bool executor_confines(const rota_executor *executor) {
+  return executor->max_concurrency || !executor->scheduler;
+}
+
 /* The owner of every lightweight job. */
 extern const struct job_owner rota__lightweight;
 

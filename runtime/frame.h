@@ -17,12 +17,17 @@ struct frame {
   bool is_task;     /* it is the frame of a task with a handle */
 };
 
-/* Whether the chain runs on `executor` and that is serial. Only follows the chain's own pointers,
- * so `executor` may be gone. */
-static inline bool frame_occupies(const struct frame *frame, const rota_executor *executor) {
+/* These follow only the chain's own pointers, so `executor` may be gone. */
+
+static inline bool frame_runs_on(const struct frame *frame, const rota_executor *executor) {
   while (frame && frame->executor != executor)
     frame = frame->outer;
-  return frame && executor && frame->executor->max_concurrency == 1;
+  return frame && executor;
+}
+
+/* Whether the chain runs on `executor` and that is serial. */
+static inline bool frame_occupies(const struct frame *frame, const rota_executor *executor) {
+  return frame_runs_on(frame, executor) && executor->max_concurrency == 1;
 }
 
 #endif

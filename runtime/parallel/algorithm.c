@@ -12,17 +12,12 @@ int rota__algorithm_init(struct algorithm *algorithm, const rota_parallel_option
   static const rota_parallel_options defaults;
   if (!options)
     options = &defaults;
-  if (!rota__all_zero(options->reserved, sizeof options->reserved / sizeof(uint64_t)))
+  if (!ALL_ZERO(options->reserved))
     return ROTA_EINVAL;
   frame_init_nested(&algorithm->frame, this_context()->frame, options->token);
   algorithm->grain = options->grain;
   algorithm->executor = options->executor;
   return 0;
-}
-
-bool rota__algorithm_is_confined(const struct algorithm *algorithm) {
-  const rota_executor *executor = algorithm->executor;
-  return executor && (executor->max_concurrency || !executor->scheduler);
 }
 
 bool rota__algorithm_checkpoint(struct algorithm *algorithm) {
@@ -49,22 +44,6 @@ static int run_main(void *arg) {
   return 0;
 }
 
-/* Such a caller must not wait for another of the executor's places, which may all be doing so. */
-static bool holds_a_place(const struct algorithm *algorithm) {
-  if (!rota__algorithm_is_confined(algorithm))
-    return false;
-  const struct frame *frame = algorithm->frame.outer;
-  while (frame && frame->executor != algorithm->executor)
-    frame = frame->outer;
-  return frame;
-}
-
-/* A stolen fork of a loop's callback is not on the loop's thread, and that thread waits for it. */
-static int run_in_place(struct algorithm *algorithm, const struct context *context) {
-  const struct context *thread = algorithm->executor->thread;
-  return thread && thread != context ? ROTA_EDEADLOCK : run_main(algorithm);
-}
-
 int rota__algorithm_run(struct algorithm *algorithm, void (*main)(struct algorithm *algorithm)) {
   if (!main || !algorithm_proceeds(algorithm, 0))
     return frame_outcome(&algorithm->frame);
@@ -72,9 +51,7 @@ int rota__algorithm_run(struct algorithm *algorithm, void (*main)(struct algorit
   int unused;
   algorithm->main = main;
   context->frame = &algorithm->frame;
-  int refusal = holds_a_place(algorithm)
-                    ? run_in_place(algorithm, context)
-                    : rota__run_on(algorithm->executor, run_main, algorithm, &unused);
+  int refusal = rota__run_on(algorithm->executor, run_main, algorithm, &unused);
   context->frame = algorithm->frame.outer;
   return refusal ? refusal : frame_outcome(&algorithm->frame);
 }

@@ -23,9 +23,6 @@ int rota__algorithm_init(struct algorithm *algorithm, const rota_parallel_option
  * or if the algorithm is canceled already. */
 int rota__algorithm_run(struct algorithm *algorithm, void (*main)(struct algorithm *algorithm));
 
-/* Whether bodies must run in the executor's own tasks, where forks would escape its limit. */
-bool rota__algorithm_is_confined(const struct algorithm *algorithm);
-
 /* Passes on a callback's result. Returns whether the algorithm goes on. */
 static inline bool algorithm_proceeds(struct algorithm *algorithm, int result) {
   if (unlikely(result != 0))

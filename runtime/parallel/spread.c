@@ -196,7 +196,7 @@ bool rota__spread(struct algorithm *algorithm, const struct loop *loop) {
     whole.plan = make_plan(algorithm, loop);
     size_t units = whole.plan.units;
     atomic_init(&whole.bounds, pack(0, units));
-    if (rota__algorithm_is_confined(algorithm))
+    if (algorithm->executor && executor_confines(algorithm->executor))
       rota__crew_run(algorithm->executor, smaller(algorithm->width, units), consume, &whole);
     else
       consume_and_invite(&whole);

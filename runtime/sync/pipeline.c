@@ -245,16 +245,6 @@ static bool is_valid(const rota_pipeline *spec) {
   return true;
 }
 
-/* Whether the caller is one of a limited executor's own tasks. It must not wait for another place
- * there, since the holders of those may all be doing the same. rota__run_on sees to loops. */
-static bool caller_has_place(const rota_executor *executor, const struct frame *frame) {
-  if (executor->thread || (executor->scheduler && !executor->max_concurrency))
-    return false;
-  while (frame && frame->executor != executor)
-    frame = frame->outer;
-  return frame;
-}
-
 static int run_flow(struct flow *flow) {
   struct context *context = this_context();
   frame_init_nested(&flow->frame, context->frame, flow->spec.token);
@@ -266,9 +256,7 @@ static int run_flow(struct flow *flow) {
   }
 
   int unused;
-  int error = caller_has_place(flow->spec.executor, context->frame)
-                  ? run_first(flow)
-                  : rota__run_on(flow->spec.executor, run_first, flow, &unused);
+  int error = rota__run_on(flow->spec.executor, run_first, flow, &unused);
   if (error)
     return error;
   rota__waiter_wait(&flow->caller, NEVER, (struct wait_reason){"pipeline", flow});

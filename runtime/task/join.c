@@ -114,7 +114,9 @@ static int run_on(struct context *context, rota_executor *executor, rota_task_fn
   if (scheduler && executor == &scheduler->default_group.executor &&
       run_in_slot(context, scheduler, fn, arg, result))
     return 0;
-  if (rota__executor_is_occupied_by(executor, context)) {
+  /* One of its tasks must not wait for another of its places, whose holders may all be doing so. */
+  if (executor->thread == context ||
+      (executor_confines(executor) && frame_runs_on(context->frame, executor))) {
     /* A stolen fork of a loop's callback is off the loop's thread, which is waiting for it. */
     if (executor->thread && executor->thread != context)
       return ROTA_EDEADLOCK;

@@ -36,7 +36,8 @@ static inline void fork_init(struct fork *fork, struct frame *frame, const struc
 
 /* Runs `fn(arg)` on `executor` (NULL: the current scheduler), as part of the caller's frame, and
  * stores its result. The caller runs it itself if it holds or can borrow a slot of that scheduler,
- * or if it occupies that executor. Returns 0, or the error with which the executor refused it. */
+ * or if it is one of the tasks of an executor that confines its work. Returns 0, or the error with
+ * which the executor refused it. */
 int rota__run_on(rota_executor *executor, rota_task_fn fn, void *arg, int *result);
 
 #endif
