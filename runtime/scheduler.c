@@ -249,10 +249,6 @@ int rota_scheduler_set_concurrency(rota_scheduler *scheduler, unsigned min, unsi
   return 0;
 }
 
-unsigned rota__pool_width(const rota_scheduler *scheduler) {
-  return load_relaxed(&scheduler->width);
-}
-
 int64_t rota_scheduler_id(const rota_scheduler *scheduler) {
   return scheduler ? scheduler->id : ROTA_EINVAL;
 }

@@ -54,6 +54,11 @@ static inline bool scheduler_is_referenced(const rota_scheduler *scheduler) {
   return atomic_load(&scheduler->count) != 0;
 }
 
+/* The most slots that it can have, injection aside. */
+static inline unsigned scheduler_width(const rota_scheduler *scheduler) {
+  return load_relaxed(&scheduler->width);
+}
+
 static inline bool scheduler_is_forked(const rota_scheduler *scheduler) {
   return load_relaxed(&scheduler->pool.state) & POOL_FORKED;
 }

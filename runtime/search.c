@@ -1,6 +1,8 @@
 /* A slot's search for its next task, with stealing and the turns of overdue work. */
 #include "runtime/search.h"
 
+#include "runtime/suspend.h"
+
 /* For a job from a deque. One that was claimed in a run brings a reference on its group. */
 static enum search_result found_in_deque(struct seat *seat, struct found *found) {
   struct group *queue = job_claimed_from(&found->job);

@@ -1,4 +1,6 @@
 /* How a running task gives up its slot and gets one back, and how it asks for one more. */
+#include "runtime/suspend.h"
+
 #include "runtime/market.h"
 #include "runtime/os/keep_errno.h"
 #include "runtime/process.h"
@@ -39,7 +41,7 @@ static enum spin_poll poll_wakeup(void *wakeup, uint64_t spun_ns) {
 bool rota__pool_spin_for_slot(struct context *context) {
   KEEP_ERRNO; /* from sem_trywait */
   const rota_scheduler *scheduler = pool_scheduler(context->seat->pool);
-  unsigned width = rota__pool_width(scheduler);
+  unsigned width = scheduler_width(scheduler);
   return width < rota__machine.cpus &&
          width + load_relaxed(&scheduler->pool.blocked) <= rota__machine.cpus &&
          !rota__market_is_contended() && scheduler->policy.spin != ROTA_SPIN_NEVER &&

@@ -2,6 +2,7 @@
 #include "runtime/waiter.h"
 
 #include "runtime/scheduler.h"
+#include "runtime/suspend.h"
 
 #include <rota/context.h>
 

@@ -3,6 +3,7 @@
 #include "policy/settings.h"
 #include "runtime/guest.h"
 #include "runtime/search.h"
+#include "runtime/suspend.h"
 
 #include <sched.h>
 

@@ -3,7 +3,8 @@
 
 #include "policy/settings.h"
 #include "runtime/executor.h"
-#include "runtime/pool.h"
+#include "runtime/scheduler.h"
+#include "runtime/suspend.h"
 #include "runtime/task/join.h"
 
 #include <rota/process.h>
@@ -29,10 +30,10 @@ bool rota__algorithm_checkpoint(struct algorithm *algorithm) {
 
 static unsigned width_of(const rota_executor *executor) {
   if (!executor)
-    return rota__pool_width(this_context()->current);
+    return scheduler_width(this_context()->current);
   if (!executor->scheduler)
     return executor->max_concurrency ? executor->max_concurrency : rota_cpu_count();
-  unsigned slots = rota__pool_width(executor->scheduler);
+  unsigned slots = scheduler_width(executor->scheduler);
   return executor->max_concurrency ? (unsigned)smaller(executor->max_concurrency, slots) : slots;
 }
 

@@ -11,7 +11,7 @@
  * returned, which is why the state is counted and on the heap. */
 #include "policy/settings.h"
 #include "runtime/current.h"
-#include "runtime/pool.h"
+#include "runtime/suspend.h"
 #include "runtime/task/cancel.h"
 #include "runtime/task/join.h"
 #include "runtime/task/turn.h"

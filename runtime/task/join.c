@@ -4,6 +4,7 @@
 #include "runtime/current.h"
 #include "runtime/guest.h"
 #include "runtime/scheduler.h"
+#include "runtime/suspend.h"
 #include "runtime/task/cancel.h"
 
 void rota__join_finish(struct join *join, int64_t count) {

@@ -1,8 +1,6 @@
 /* The rules that every algorithm follows on a scheduler. */
 #include "tests/parallel/trials.h"
 
-#include <stdlib.h>
-
 enum { MANY = 20000 };
 
 static void try_all(const struct trial *trial, int expected) {

@@ -2,7 +2,6 @@
 #include "tests/parallel/trials.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* The allocation that takes this from 0 fails. */
 static atomic_long allocations_left = -1;

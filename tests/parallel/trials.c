@@ -16,7 +16,7 @@ int digest_combine(void *left, const void *right, void *arg) {
   return 0;
 }
 
-void digest_add(struct digest *digest, uint64_t item) {
+static void digest_add(struct digest *digest, uint64_t item) {
   digest_combine(digest, &(struct digest){item, UINT64_C(0x9e3779b97f4a7c15)}, NULL);
 }
 
@@ -119,7 +119,7 @@ static void check_digests(const struct data *data, struct digest total, const ui
   CHECK(total.hash == expected.hash && total.scale == expected.scale);
 }
 
-int try_reduce(const struct trial *trial) {
+static int try_reduce(const struct trial *trial) {
   struct data data = data_new(trial);
   struct digest total = {7, 7};
   int result =
@@ -140,7 +140,7 @@ static int emit_digests(size_t begin, size_t end, void *value, void *arg) {
   return result;
 }
 
-int try_scan(const struct trial *trial) {
+static int try_scan(const struct trial *trial) {
   struct data data = data_new(trial);
   struct digest total = {7, 7};
   int result = rota_parallel_scan(FIRST, FIRST + trial->count, &total, &digests, emit_digests,
@@ -161,7 +161,7 @@ static int select_odd(size_t begin, size_t end, void *out, size_t *kept, void *a
   return result;
 }
 
-int try_filter(const struct trial *trial) {
+static int try_filter(const struct trial *trial) {
   struct data data = data_new(trial);
   size_t kept = SIZE_MAX;
   int result = rota_parallel_filter(FIRST, FIRST + trial->count, data.out, sizeof *data.out, &kept,
@@ -187,7 +187,7 @@ static int compare_after_hook(const void *a, const void *b, void *arg) {
   return compare_numbers(a, b);
 }
 
-int try_sort(const struct trial *trial) {
+static int try_sort(const struct trial *trial) {
   struct data data = data_new(trial);
   size_t size = sizeof *data.out;
   memcpy(data.out, data.in, trial->count * size);

@@ -19,10 +19,6 @@ struct trial {
 typedef int (*trial_fn)(const struct trial *trial);
 
 int try_for(const struct trial *trial);
-int try_reduce(const struct trial *trial);
-int try_scan(const struct trial *trial);
-int try_filter(const struct trial *trial);
-int try_sort(const struct trial *trial);
 
 enum { ALGORITHMS = 5, RANGE_ALGORITHMS = 4 }; /* the sort is last */
 extern const trial_fn algorithms[ALGORITHMS];
@@ -32,7 +28,6 @@ struct digest {
   uint64_t hash, scale;
 };
 extern const struct digest empty_digest;
-void digest_add(struct digest *digest, uint64_t item);
 int digest_combine(void *left, const void *right, void *arg);
 
 /* meet() counts the callers that are inside at once, and holds each until `wanted` have been. */

@@ -178,6 +178,7 @@ def limit_cases():
                                     f"{kind} {MILLION}", FLAT))
     crowd = f"crowd {MILLION}"
     for title, setting in (("over 10,000 groups", "groups=10000"),
+                           ("beside 10,000 groups", "idle_groups=10000"),
                            ("beside 1,000 schedulers", "bystanders=1000"),
                            ("beside 5,000 blocked tasks", "blocked=5000")):
         cases.append(against_itself("flatness", title, f"{crowd} {setting}", crowd, FLAT))
@@ -186,7 +187,7 @@ def limit_cases():
                                 "crowd size=20000 schedulers=1000",
                                 "crowd size=20000 schedulers=1", 0))
     for usual, unit in ((f"fork-join {FIB}", "ms"), (f"submit {MILLION}", "ns"),
-                        (f"flat {MILLION}", "ns")):
+                        (f"flat {MILLION}", "ns"), ("small-loop size=4096", "ns")):
         cases.append(against_itself("oversubscribed", f"{usual.split()[0]}, ROTA_CPUS=64",
                                     f"{usual} threads=64", usual, 1 / 2, unit))
     busy = "size=400 warm=100 ms=0"

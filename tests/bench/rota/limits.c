@@ -92,7 +92,8 @@ static void wait_for_ever(void *never) {
 }
 
 /* The tasks go round `groups` groups or `schedulers` schedulers. Beside them are `blocked` tasks
- * that wait, and `bystanders` schedulers that have run one task and still have its thread. */
+ * that wait, `idle_groups` groups that have run one task, and `bystanders` schedulers that have run
+ * one and still have its thread. */
 static void prepare_crowd(size_t count) {
   (void)count;
   if (executors)
@@ -109,6 +110,12 @@ static void prepare_crowd(size_t count) {
     ok(rota_current_schedule(wait_for_ever, never));
   bench_await(blocked);
   bench_check(1, blocked);
+
+  size_t idle_groups = (size_t)bench_param("idle_groups", 0);
+  for (size_t id = 0; id < idle_groups; id++)
+    ok(rota_executor_schedule(new_group_executor(), bench_tiny_task, bench_arg(id), 0));
+  bench_await(idle_groups);
+  bench_check(idle_groups, 1);
 
   size_t bystanders = (size_t)bench_param("bystanders", 0);
   for (size_t id = 0; id < bystanders; id++)
