@@ -141,7 +141,8 @@ static void only_groups_served_before_the_mark_are_overdue(void **state) {
 static void search_for_an_overdue_group_stops_at_its_depth(void **state) {
   (void)state;
   give_work("ABCD");
-  group_at(0)->arrival_round = group_at(1)->arrival_round = rotation.overdue_before = 1;
+  group_at(0)->arrival_round = group_at(1)->arrival_round = 1;
+  rotation.overdue_before = 1;
   assert_false(rota__rotation_has_overdue(&rotation, 2));
   assert_null(rota__rotation_next_overdue(&rotation, 2));
   assert_int_equal(name_of(rota__rotation_next_overdue(&rotation, 3)), 'C');
