@@ -157,6 +157,7 @@ void tour_contexts(struct tour *tour) {
   for (size_t i = 0; i < LOCKERS; i++)
     started += OK(rota_task_start(&lockers[started], count_under_lock, &guarded, NULL));
   CHECK(rota_context_id(rota_context_current()) >= 0);
+  CHECK_EQUAL(rota_context_unblock(rota_context_current()), ROTA_ESELF_UNBLOCK);
   if (OK(rota_current_schedule(unblock_context, rota_context_current())))
     CHECK_OK(rota_context_block());
   rota_sleep(pick(tour, 2));
