@@ -27,7 +27,8 @@ typedef struct {
   uint64_t delay_ms;       /**< Before it is queued; for a continuation, after the earlier task. */
   /** Gets the result and the task's `arg`, once, whether the task ran or was canceled. */
   rota_done_fn done;
-  /** Where `done` runs. NULL: where the task ran, before its waiters and continuations. */
+  /** Where `done` runs. NULL: where the task ran, before its waiters and continuations. Otherwise
+   * it is submitted once the task has ended, so a waiter may return first. */
   rota_executor *done_executor;
   const char *name;         /**< For traces and dumps; borrowed until the task has ended. */
   uint64_t room_timeout_ms; /**< How long to wait for room in a full queue. */

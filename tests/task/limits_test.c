@@ -52,7 +52,7 @@ static void submitter_that_waits_for_room_gets_every_task_in(void **state) {
 }
 
 static void accepted_continuation_done_and_delayed_task_get_into_a_full_group(void **state) {
-  struct fixture *fixture = *state;
+  (void)state;
   rota_group *group = new_current_group(1, 1);
   rota_task_options on_group = {.executor = rota_group_executor(group)};
   struct holder holder;
@@ -67,7 +67,8 @@ static void accepted_continuation_done_and_delayed_task_get_into_a_full_group(vo
   rota_task *delayed = continue_task(first, add_one, NULL, &on_group);
   CHECK_OK(rota_group_schedule(group, do_nothing, NULL));
   keep_promise(promise, 0);
-  CHECK_EVENTUALLY(stats_of(fixture->scheduler).queued == 4);
+  rota_group_counters stats;
+  CHECK_EVENTUALLY(rota_group_stats(group, &stats) == 0 && stats.queued == 4);
   CHECK_EQUAL(rota_group_schedule(group, do_nothing, NULL), ROTA_EFULL);
 
   let_go(&holder);

@@ -96,11 +96,12 @@ static void look_at_the_victims(void *arg) {
 /* The count that the thief has read may be older than the seat. */
 SCENARIO(pool_new_seat_in_an_old_place_is_seen_whole, 300) {
   static struct pool pool;
+  static struct context worker = {.is_worker = true};
   struct seat *seats[3];
   rota__seats_init(&pool.seats);
   unsigned thief = model_spawn(look_at_the_victims, &pool);
   for (unsigned i = 0; i < 3; i++) {
-    seats[i] = rota__seat_occupy(&pool, NULL);
+    seats[i] = rota__seat_occupy(&pool, &worker);
     if (i > 0)
       rota__seat_withdraw(seats[i - 1]);
   }
