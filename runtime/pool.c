@@ -133,6 +133,12 @@ static bool can_supply_worker(const struct pool *pool) {
   return pool->displaced > 0 || !list_is_empty(&pool->idle) || can_start_worker(pool);
 }
 
+/* Whether queued work gets a worker if the tasks that could resume leave it the slot. A hook may
+ * need a lock that one of them has, so it is not counted on for long. */
+static bool can_expect_worker(const struct pool *pool) {
+  return can_supply_worker(pool) || (pool->in_hook > 0 && uv_hrtime() < pool->hooks_due);
+}
+
 static bool is_searched(const struct pool *pool) {
   return atomic_load(&pool->state) >= POOL_SEARCHER;
 }
@@ -181,13 +187,13 @@ static void assign_slots(struct pool *pool, struct orders *orders) {
 
   bool work = has_work(pool);
   bool turn_is_due = work && load_relaxed(&pool->signals) & SIGNAL_TURNS &&
-                     (is_searched(pool) || can_supply_worker(pool));
+                     (is_searched(pool) || can_expect_worker(pool));
   if (!turn_is_due)
     resume_from(pool, &pool->ready, orders);
   bool unserved = work && !is_searched(pool);
-  if (unserved && !can_supply_worker(pool))
+  if (unserved && !can_expect_worker(pool))
     resume_from(pool, &pool->yielded, orders); /* nobody can start what they yielded to */
-  else if (unserved && pool->active < rota__pool_limit(pool)) {
+  else if (unserved && can_supply_worker(pool) && pool->active < rota__pool_limit(pool)) {
     supply_worker(pool, orders);
     unserved = false;
   }

@@ -73,6 +73,7 @@ struct pool {
   unsigned idle_count;     /* the length of `idle` */
   unsigned displaced;      /* searchers whose slot was taken, and that have yet to notice */
   unsigned in_hook;        /* workers in their start hook, which have no slot */
+  uint64_t hooks_due;      /* until then, a yield or an overdue task's turn waits for those */
   unsigned max_workers;
   bool refused; /* the system refused a thread; the monitor clears it to try again */
   bool hungry;  /* work has waited for a slot since the queues were last empty */

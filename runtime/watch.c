@@ -138,7 +138,7 @@ static struct seat *rescue_if_stuck(const struct watch *watch, struct pool *pool
 
 /* The cause, if work waits and nothing runs because no thread can be had. */
 static const char *lack_of_threads(const struct pool *pool) {
-  if (!list_is_empty(&pool->idle) || pool->active > pool->asleep ||
+  if (!list_is_empty(&pool->idle) || pool->in_hook > 0 || pool->active > pool->asleep ||
       pool->active >= rota__pool_limit(pool))
     return NULL;
   if (pool->workers >= pool->max_workers)

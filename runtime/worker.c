@@ -196,6 +196,7 @@ void rota__worker_enters_hook(struct pool *pool) {
   pool_lock(pool);
   pool->active -= rota__pool_stop_searching(pool);
   pool->in_hook++;
+  pool->hooks_due = uv_hrtime() + STUCK_AFTER;
   rota__pool_unlock(pool);
 }
 

@@ -46,6 +46,7 @@ model_module = shared_module(
   'scenarios/shutdown.c',
   'scenarios/stage.c',
   'scenarios/task.c',
+  'scenarios/worker.c',
   c_args: [
     '-fsanitize=thread',
     '-fno-builtin',
@@ -66,6 +67,6 @@ model_module = shared_module(
   override_options: ['optimization=0', 'b_lto=false'],
 )
 
-foreach topic : ['deque', 'fifo', 'group', 'pool', 'slot', 'join', 'stack', 'inline', 'event', 'task', 'shutdown']
+foreach topic : ['deque', 'fifo', 'group', 'pool', 'slot', 'worker', 'join', 'stack', 'inline', 'event', 'task', 'shutdown']
   test('model_' + topic, model_checker, args: [model_module, topic + '_'], suite: 'model', timeout: 300)
 endforeach

@@ -45,6 +45,9 @@ struct latch {
 unsigned model_signal(struct latch *latch);
 void model_await(const struct latch *latch, unsigned count);
 
+/* The system refuses the next `count` threads that the library asks for. */
+void model_refuse_threads(unsigned count);
+
 /* From now on, all threads together may sleep for this long in all, waiting for a timeout. It
  * starts at 0, so a lost wake-up is a failure even if a later tick would make up for it. */
 void model_allow_idle(uint64_t ns);

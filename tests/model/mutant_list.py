@@ -105,6 +105,26 @@ BY_SCENARIOS_AND_FILE = {
     ],
     ("slot_", "runtime/group.c"): [change("refuse_as_full", "!is_full(&group->queue)", "false")],
     ("slot_", "runtime/permit.c"): [weaken("rota_context_unblock", "atomic_compare_exchange")],
+    ("worker_", "runtime/pool.c"): [
+        change("displace_searcher", "pool->displaced += took;"),
+        change("rota__pool_stop_searching", "pool->displaced -= !has_slot;"),
+        change("supply_worker", "pool->displaced > 0", "false"),
+        change("supply_worker", "pool->displaced--;"),
+        change("can_start_worker", "pool->in_hook == 0", "true"),
+        change("can_expect_worker", "pool->in_hook > 0", "false"),
+        change("can_expect_worker", "&& uv_hrtime() < pool->hooks_due"),
+        change("assign_slots", "unserved && can_supply_worker(pool)", "unserved"),
+    ],
+    ("worker_", "runtime/worker.c"): [
+        change("work", "|| rota__pool_stop_searching(pool)"),
+        change("rota__worker_failed", "rota__pool_stop_searching(pool)", "0"),
+        change("rota__worker_enters_hook", "rota__pool_stop_searching(pool)", "0"),
+        change("rota__worker_run", "pool->in_hook--;"),
+        change("rota__worker_run", "pool->displaced++;"),
+    ],
+    ("worker_", "runtime/thread.c"): [
+        change("thread_main", "rota__worker_enters_hook(&scheduler->pool)", "(void)0"),
+    ],
     ("join_", "runtime/task/join.h"): [weaken("join_is_done", "atomic_load")],
     ("join_", "runtime/task/join.c"): [
         weaken("rota__join_finish", "atomic_fetch_sub", "acquire"),

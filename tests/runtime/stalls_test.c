@@ -47,6 +47,14 @@ static void progress_at_max_threads_is_not_a_stall(void **state UNUSED) {
   assert_int_equal(reports_count(), 0);
 }
 
+static void a_slow_start_hook_is_not_blamed_on_max_threads(void **state UNUSED) {
+  scene.scheduler = new_scheduler(&(rota_policy){.max_threads = 1, .on_thread_start = hold_asleep});
+  schedule_many(scene.scheduler, 1, do_nothing);
+  assert_true(latch_wait(&scene.started, 1));
+  uv_sleep(STALL_MS + 200);
+  assert_int_equal(reports_count(), 0);
+}
+
 static void a_thread_that_the_system_refuses_is_reported_and_tried_again(void **state UNUSED) {
   scene.scheduler = new_scheduler(NULL);
   scene.other = new_scheduler(NULL);
@@ -86,6 +94,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       SCENE_TEST(each_stall_at_max_threads_is_reported_once_and_loses_nothing),
       SCENE_TEST(progress_at_max_threads_is_not_a_stall),
+      SCENE_TEST(a_slow_start_hook_is_not_blamed_on_max_threads),
       SCENE_IN_CHILD(a_thread_that_the_system_refuses_is_reported_and_tried_again,
                      .unprivileged = true),
       SCENE_IN_CHILD(the_default_handler_writes_one_line_to_stderr, .cpus = "%s%n\nforged"),

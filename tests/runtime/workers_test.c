@@ -242,6 +242,37 @@ static void slow_hooks_overlap_but_at_most_double_the_pool(void **state UNUSED) 
   assert_true(latch_wait(&scene.finished, 104));
 }
 
+static int skip_range(size_t begin UNUSED, size_t end UNUSED, void *unused UNUSED) {
+  return 0;
+}
+
+static void loop_until_a_queued_task_has_run(void *unused UNUSED) {
+  schedule_many(scene.scheduler, 1, finish);
+  for (uint64_t start = now_ms();
+       !latch_count(&scene.finished) && now_ms() - start < patience_ms();)
+    CHECK_OK(rota_parallel_for(0, 1000, skip_range, NULL, NULL));
+  CHECK_EQUAL(latch_count(&scene.finished), 1);
+}
+
+/* The worker that is started for the turn retires before the next one comes. */
+static void an_overdue_task_gets_its_turn_from_a_worker_with_a_hook(void **state UNUSED) {
+  scene.scheduler = new_scheduler(
+      &(rota_policy){.max_concurrency = 1, .retire_after_ms = 1, .on_thread_start = do_nothing});
+  run_as_task(scene.scheduler, loop_until_a_queued_task_has_run, NULL);
+}
+
+static void yield_then_release_hooks(void *unused UNUSED) {
+  schedule_many(scene.scheduler, 1, finish);
+  rota_yield();
+  gate_open(&slow_hooks.released);
+}
+
+static void a_yield_ends_although_a_hook_waits_for_the_yielder(void **state UNUSED) {
+  create_with_slow_hooks(1, 1);
+  run_as_task(scene.scheduler, yield_then_release_hooks, NULL);
+  assert_true(latch_wait(&scene.finished, 1));
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       SCENE_WITH_WORKERS(threads_start_only_when_they_are_needed, 64),
@@ -258,6 +289,8 @@ int main(int argc, char **argv) {
       SCENE_TEST(no_thread_wakes_while_all_is_idle_or_waiting),
       SCENE_TEST(an_idle_worker_takes_work_while_another_is_in_its_hook),
       SCENE_TEST(slow_hooks_overlap_but_at_most_double_the_pool),
+      SCENE_TEST(an_overdue_task_gets_its_turn_from_a_worker_with_a_hook),
+      SCENE_TEST(a_yield_ends_although_a_hook_waits_for_the_yielder),
   };
   return RUN_TESTS(tests, argc, argv);
 }

@@ -14,12 +14,13 @@ struct lock {
 
 static void (*key_destructors[MAX_KEYS])(void *value);
 static unsigned key_count;
+static unsigned threads_to_refuse;
 static uint64_t clock_read_ns; /* decides how long spins last, in this run */
 
 void platform_reset(void) {
   static const uint64_t choices[] = {10000, 60000, 60000, 60000};
   clock_read_ns = choices[model_choose(4)];
-  key_count = 0;
+  key_count = threads_to_refuse = 0;
 }
 
 uint64_t uv_hrtime(void) {
@@ -161,9 +162,17 @@ int uv_sem_trywait(uv_sem_t *semaphore) {
   return take_post(semaphore, 0) ? 0 : UV_EAGAIN;
 }
 
+void model_refuse_threads(unsigned count) {
+  threads_to_refuse = count;
+}
+
 int rota__os_thread_start(uv_thread_t *thread, size_t stack_size, void (*main)(void *), void *arg) {
   (void)stack_size;
   NOTE_SITE();
+  if (threads_to_refuse > 0) {
+    threads_to_refuse--;
+    return ROTA_ETHREAD;
+  }
   *thread = model_spawn(main, arg);
   return 0;
 }
