@@ -104,6 +104,9 @@ BY_SCENARIOS_AND_FILE = {
         change("rota__seat_withdraw", "seat_has_jobs(seat)", "false"),
     ],
     ("slot_", "runtime/group.c"): [change("refuse_as_full", "!is_full(&group->queue)", "false")],
+    ("slot_frees_room", "groups/group.c"): [
+        change("rota__group_count_out", "group->hooks->has_room(group)", "(void)0"),
+    ],
     ("slot_", "runtime/permit.c"): [weaken("rota_context_unblock", "atomic_compare_exchange")],
     ("worker_", "runtime/pool.c"): [
         change("displace_searcher", "pool->displaced += took;"),

@@ -217,3 +217,33 @@ SCENARIO(slot_of_a_serial_group_passes_from_task_to_task, 300) {
   model_await(&items_used, 3);
   stage_close();
 }
+
+static void submit_with_patience(void *group) {
+  for (unsigned i = 0; i < 3; i++)
+    CHECK(rota_executor_schedule(rota_group_executor(group), item_use, item_make(), ROTA_FOREVER) ==
+          0);
+  CHECK(rota_group_release(group) >= 0);
+}
+
+static void hold_until_arrival(void *arg) {
+  (void)arg;
+  model_await(&arrived, 1);
+}
+
+/* Each may clear the events that the other is about to wait for. */
+SCENARIO(slot_frees_room_for_every_waiting_submitter, 200) {
+  stage_open(1);
+  rota_group *group;
+  rota_group_options options = {.max_queued = 3};
+  CHECK(rota_scheduler_create_group(scheduler, &group, &options) == 0);
+  CHECK(rota_group_reference(group) == 2);
+  stage_schedule(hold_until_arrival, NULL);
+  model_allow_idle(3 * MILLISECOND); /* for waits that give the queue time to half empty */
+  unsigned threads[] = {model_spawn(submit_with_patience, group),
+                        model_spawn(submit_with_patience, group)};
+  model_sleep(model_choose(1500) * MICROSECOND);
+  model_signal(&arrived);
+  model_join(threads[0]);
+  model_join(threads[1]);
+  stage_close();
+}
