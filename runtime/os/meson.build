@@ -1,1 +1,1 @@
-sources += files('cgroup.c', 'cpus.c', 'forks.c', 'fence.c', 'placement.c', 'thread.c')
+sources += files('cgroup.c', 'cpus.c', 'fence.c', 'forks.c', 'placement.c', 'thread.c')

@@ -6,8 +6,8 @@
  *
  * Large records are sorted through pointers, and moved at the end. */
 #include "runtime/parallel/sort.h"
-#include "groups/huge_pages.h"
 
+#include "groups/huge_pages.h"
 #include "runtime/parallel/values.h"
 
 #define LARGE_RECORD 64U  /* bytes above which it pays to sort pointers */

@@ -1,6 +1,10 @@
-/* No pool at all: what the kernel gives to threads that sleep on a semaphore. */
+/* No pool at all: what threads get that sleep on a semaphore, or for a round trip spin on a flag.
+ */
 #include "tests/bench/harness/peer.h"
 
+#include <sched.h>
+#include <stdalign.h>
+#include <stdatomic.h>
 #include <uv.h>
 
 static uv_sem_t background_tasks;
@@ -71,4 +75,33 @@ void peer_hand_off_event(size_t count) {
 /* A channel of one item between two threads needs no more than those semaphores. */
 void peer_hand_off_channel(size_t count) {
   peer_hand_off_event(count);
+}
+
+/* How many requests have been made, and how many answered. */
+static struct { alignas(BENCH_CACHE_LINE) _Atomic size_t count; } requests, answers;
+
+static void spin_until_past(const _Atomic size_t *count, size_t id) {
+  while (atomic_load(count) <= id)
+    if (bench_threads() == 1)
+      sched_yield();
+}
+
+static void ask_or_answer(size_t side) {
+  for (size_t id = 0; id < turns; id++) {
+    if (side == 0) {
+      atomic_store(&requests.count, id + 1);
+      spin_until_past(&answers.count, id);
+    } else {
+      spin_until_past(&requests.count, id);
+      bench_tiny(id);
+      atomic_store(&answers.count, id + 1);
+    }
+  }
+}
+
+void peer_round_trip(size_t count) {
+  turns = count;
+  atomic_store(&requests.count, 0);
+  atomic_store(&answers.count, 0);
+  bench_on_threads(2, ask_or_answer);
 }
