@@ -3,6 +3,10 @@
 
 #include "runtime/suspend.h"
 
+/* A task that waits in turn for tasks of its own queue wants the oldest, as thieves do. A thief
+ * that has just finished one for it would always get the next too, and leave it nothing to run. */
+#define OWNER_FIRST (MICROSECOND / 2)
+
 /* For a job from a deque. One that was claimed in a run brings a reference on its group. */
 static enum search_result found_in_deque(struct seat *seat, struct found *found) {
   struct group *queue = job_claimed_from(&found->job);
@@ -64,7 +68,8 @@ static bool last_steal_paid(struct seat *seat) {
 }
 
 static NOINLINE bool steal_from_victims(struct seat *seat, struct job *job) {
-  if (seat->loot_pays_at && !last_steal_paid(seat))
+  bool comes_from_loot = seat->loot_pays_at;
+  if (comes_from_loot && !last_steal_paid(seat))
     return false;
   struct victims victims = seats_victims(&seat->pool->seats);
   struct seat *hiding = NULL;
@@ -73,6 +78,8 @@ static NOINLINE bool steal_from_victims(struct seat *seat, struct job *job) {
       seat->next_victim %= victims.count;
     struct seat *victim = victim_at(victims, seat->next_victim);
     uint32_t size = victim == seat ? 0 : seat_jobs_on_offer(victim);
+    if (size > 1 && comes_from_loot && load_relaxed(&seat->pool->spinning_owners))
+      rota__spin_for(OWNER_FIRST);
     if (size > 0 && steal(seat, victim, job)) {
       seat->loot_pays_at = uv_hrtime() + (size > 1 ? WORTHWHILE_LOOT : WORTHWHILE_LAST_JOB);
       return true;

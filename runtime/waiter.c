@@ -78,11 +78,15 @@ struct brief_wait {
   void *arg;
 };
 
-/* Whether work is queued that no other slot is about to take. */
+/* Whether work is queued that no other slot is about to take. Local jobs count only with no thief
+ * about, since the waiter may well run them itself next. */
 static bool holds_up_work(const struct seat *seat) {
-  uint32_t state = load_relaxed(&seat->pool->state);
-  return state < POOL_SEARCHER && !(state & POOL_SPARE) &&
-         (rotation_has_work(&seat->pool->rotation) || deque_owner_size(&seat->deque) > 0);
+  const struct pool *pool = seat->pool;
+  uint32_t state = load_relaxed(&pool->state);
+  if (state >= POOL_SEARCHER || state & POOL_SPARE)
+    return false;
+  return rotation_has_work(&pool->rotation) ||
+         (deque_owner_size(&seat->deque) > 0 && seats_victims(&pool->seats).count == 1);
 }
 
 static enum spin_poll poll_brief_wait(void *arg, uint64_t spun_ns) {
