@@ -8,9 +8,6 @@
 #define WIDE (UINT64_C(1) << 32)
 #define INDEX_BITS (WIDE - 1)
 #define MAX_CELLS (UINT32_C(1) << 30) /* so that a difference of indices fits in int32_t */
-#ifndef DEQUE_KEPT
-#define DEQUE_KEPT 16384U /* a ring up to this size is kept for the next burst */
-#endif
 
 static uint64_t advanced(uint64_t top, uint32_t count) {
   return (top & ~INDEX_BITS) | (uint32_t)((uint32_t)top + count);
@@ -88,12 +85,8 @@ bool rota__deque_make_room(struct deque *deque) {
   return deque_owner_size(deque) < deque->room || grow(deque);
 }
 
-bool rota__deque_has_excess(const struct deque *deque) {
-  return deque->mask >= DEQUE_KEPT || deque->retired;
-}
-
 void rota__deque_trim(struct deque *deque) {
-  if (rota__deque_has_excess(deque) && deque_owner_size(deque) == 0)
+  if (deque_has_excess(deque) && deque_owner_size(deque) == 0)
     switch_ring(deque, &deque->built_in);
 }
 

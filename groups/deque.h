@@ -17,6 +17,9 @@
 #ifndef DEQUE_BATCH
 #define DEQUE_BATCH 64U
 #endif
+#ifndef DEQUE_KEPT
+#define DEQUE_KEPT 16384U /* a ring up to this size is kept for the next burst */
+#endif
 #define DEQUE_BUILT_IN (2 * DEQUE_BATCH) /* cells that need no allocation; a power of two */
 
 /* Atomic because a slow thief may read a cell as it is reused; its swap then fails. */
@@ -166,8 +169,12 @@ static inline bool deque_holds(const struct deque *deque, uint32_t index) {
  * caller announces them again. */
 bool rota__deque_extract(struct deque *deque, uint32_t index);
 
-/* Whether a burst has left memory to give back; and giving it back, if the deque is empty. */
-bool rota__deque_has_excess(const struct deque *deque);
+/* Whether a burst has left memory to give back. */
+static inline bool deque_has_excess(const struct deque *deque) {
+  return deque->mask >= DEQUE_KEPT || deque->retired;
+}
+
+/* Gives it back, if the deque is empty. */
 void rota__deque_trim(struct deque *deque);
 
 #endif

@@ -66,7 +66,7 @@ void rota__guest_leave(struct context *context) {
   struct pool *pool = context->seat->pool;
   rota_scheduler *scheduler = pool_scheduler(pool);
   /* The monitor gives back a burst's memory when its watch ends, unless another burst comes. */
-  bool has_excess = rota__deque_has_excess(&context->seat->deque);
+  bool has_excess = deque_has_excess(&context->seat->deque);
   scheduler_retain(scheduler);
   pool_lock(pool);
   give_up_seat(context);

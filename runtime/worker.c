@@ -14,6 +14,11 @@
  * Standing back for a moment lets a batch build up. */
 #define STAND_BACK (2 * MICROSECOND)
 
+/* A ring that a burst left is kept for a while, since bursts tend to come in a row: until the
+ * second look, or by a worker that never rests so long, for this long. */
+#define RING_KEPT (1000 * MILLISECOND)
+#define TASKS_PER_CLOCK_READ 16U
+
 /* Its thread's alone. */
 struct worker {
   struct context *context;
@@ -22,8 +27,10 @@ struct worker {
   const rota_policy *policy;
   struct frame frame;
   struct spin_record spin;
-  bool slept_long;    /* and has had only one task since */
-  bool was_displaced; /* it rests because somebody else needs its slot, not for lack of work */
+  unsigned ring_tasks;   /* run while it had a ring to give back; it wraps */
+  uint64_t ring_expires; /* 0 until it has begun to age one */
+  bool slept_long;       /* and has had only one task since */
+  bool was_displaced;    /* it rests because somebody else needs its slot, not for lack of work */
 };
 
 /* Returns with the lock held if there is still somebody who should have the slot. */
@@ -39,6 +46,20 @@ static bool confirm_rival(struct pool *pool) {
 static void end_visits(struct seat *seat) {
   rota__visit_move(&seat->stay, NULL);
   rota__visit_move(&seat->turn, NULL);
+}
+
+static void give_back_ring(struct worker *worker) {
+  rota__deque_trim(&worker->seat->deque);
+  worker->ring_expires = 0;
+}
+
+static NOINLINE void age_ring(struct worker *worker) {
+  if (deque_owner_size(&worker->seat->deque) > 0 || ++worker->ring_tasks % TASKS_PER_CLOCK_READ)
+    return;
+  if (!worker->ring_expires)
+    worker->ring_expires = uv_hrtime() + RING_KEPT;
+  else if (uv_hrtime() >= worker->ring_expires)
+    give_back_ring(worker);
 }
 
 /* Runs tasks until there are none. Returns false, with the lock held, to cede the slot. */
@@ -60,6 +81,8 @@ static bool run_tasks(struct worker *worker, unsigned *ran) {
       store_relaxed(&seat->working_for, NULL);
       seat->rescued = false;
       ++*ran;
+      if (unlikely(deque_has_excess(&seat->deque)))
+        age_ring(worker);
     } else if (result == FOUND_NOTHING) {
       return true;
     } else {
@@ -161,8 +184,7 @@ static bool rest(struct worker *worker, bool has_slot) {
   rota__pool_leave(seat, has_slot);
   list_append(&pool->idle, &seat->link);
   pool->idle_count++;
-  /* A ring that a burst left is kept until then too, since bursts tend to come in a row. */
-  bool looks_again = seats_victims(&pool->seats).count > 0 || rota__deque_has_excess(&seat->deque);
+  bool looks_again = seats_victims(&pool->seats).count > 0 || deque_has_excess(&seat->deque);
   rota__pool_unlock(pool);
   end_visits(seat);
 
@@ -174,7 +196,7 @@ static bool rest(struct worker *worker, bool has_slot) {
                sleep_until(worker, looks_again ? earlier(now + SECOND_LOOK, retire_at) : retire_at);
   if (!woken && looks_again) {
     rota__pool_unlock(pool);
-    rota__deque_trim(&seat->deque);
+    give_back_ring(worker);
     woken = sleep_until(worker, retire_at);
   }
   rota__roster_wait_ends(entry, span);

@@ -121,6 +121,24 @@ static void groups_that_come_and_go_leave_nothing_in_a_live_scheduler(void **sta
   eventually(heap_in_use() < before + (size_t)128 * KIB);
 }
 
+static void go_on_until_told(void *unused) {
+  if (!gate_is_open(&scene.go))
+    CHECK_OK(rota_current_schedule(go_on_until_told, unused));
+}
+
+static void fill_local_queue_and_stay_busy(void *peak) {
+  fill_local_queue(peak);
+  go_on_until_told(NULL);
+}
+
+static void a_worker_that_is_never_idle_gives_it_back_too(void **state UNUSED) {
+  create_lasting_workers(1);
+  size_t before = start_measuring();
+  size_t peak = 0;
+  run_as_task(scene.scheduler, fill_local_queue_and_stay_busy, &peak);
+  eventually(heap_in_use() < before + (peak - before) / 20);
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       SCENE_TEST(a_queued_task_takes_at_most_32_bytes_until_it_has_run),
@@ -130,6 +148,7 @@ int main(int argc, char **argv) {
       SCENE_TEST(a_scheduler_whose_threads_have_retired_is_small_again),
       SCENE_TEST(schedulers_groups_and_threads_that_come_and_go_leave_nothing),
       SCENE_TEST(groups_that_come_and_go_leave_nothing_in_a_live_scheduler),
+      SCENE_TEST(a_worker_that_is_never_idle_gives_it_back_too),
   };
   return RUN_TESTS(tests, argc, argv);
 }
