@@ -4,7 +4,8 @@
 enum {
   COLLISION_WEIGHT = 4, /* against 1 for each take without one */
   RUNS_FROM = 12,       /* so a few chance collisions change nothing */
-  LONGEST_RUN = 32,
+  RUN_GROWTH = 3,       /* tasks for each collision after that */
+  LONGEST_RUN = 96,
   TAKE_ATTEMPTS = 3,
   REFERENCE_STOCK = 4096,
 };
@@ -59,7 +60,7 @@ static void stop_consuming(struct group *group, unsigned taken) {
 
 /* Gives up soon, since the holder may have been preempted and there may be other work. */
 static NOINLINE bool consume_after_collision(struct visit *visit) {
-  if (visit->collisions < RUNS_FROM + LONGEST_RUN)
+  if (visit->collisions < RUNS_FROM + LONGEST_RUN / RUN_GROWTH)
     visit->collisions += COLLISION_WEIGHT;
   for (unsigned attempt = 0; attempt < TAKE_ATTEMPTS; attempt++) {
     for (unsigned pause = 4U << attempt; pause > 0; pause--)
@@ -74,12 +75,13 @@ static NOINLINE bool consume_after_collision(struct visit *visit) {
 static NOINLINE unsigned claim_run(struct visit *visit, struct deque *runs) {
   struct group *group = visit->group;
   /* A run would get round a limit, and would free room that a bound should still count. */
-  if (!runs || group->max_concurrency || group->max_queued ||
-      deque_owner_size(runs) + LONGEST_RUN > runs->room)
+  if (!runs || group->max_concurrency || group->max_queued)
     return 0;
+  unsigned most = RUN_GROWTH * (visit->collisions - RUNS_FROM);
+  uint32_t size = deque_owner_size(runs);
   struct job run[LONGEST_RUN];
   unsigned count = 0;
-  while (count < LONGEST_RUN && count < visit->collisions - RUNS_FROM &&
+  while (count < LONGEST_RUN && count < most && size + count < runs->room &&
          fifo_next_is_ready(&group->fifo) && fifo_take(&group->fifo, &run[count]))
     run[count++].origin = (uintptr_t)group + 1;
   if (count == 0)

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { GROUPS = 2, WORKERS = 2, LONG_BURST = 33 /* makes a deque large enough for runs */ };
+enum { GROUPS = 2, WORKERS = 2, LONG_BURST = 33 /* makes a deque large enough for long runs */ };
 
 static struct rotation rotation;
 static struct group *groups[GROUPS];
