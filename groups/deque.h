@@ -134,19 +134,14 @@ static inline bool deque_push(struct deque *deque, const struct job *job) {
   return true;
 }
 
-/* After deque_retreat has said no: returns whether the owner gets the job at `index`. */
+/* The slow path of deque_reclaim, for a job that a thief might want. */
 bool rota__deque_contend(struct deque *deque, uint32_t index);
-
-/* Lowers `bottom` to `index`, and returns whether no thief can want the job there. If one might,
- * the caller must settle it with rota__deque_contend. */
-static inline bool deque_retreat(struct deque *deque, uint32_t index) {
-  atomic_store(&deque->bottom, index);
-  return (int32_t)(index - deque_top(deque)) >= deque->guard;
-}
 
 /* Takes back the job at `index`, which is `bottom` - 1. Returns false if it was stolen. */
 static inline bool deque_reclaim(struct deque *deque, uint32_t index) {
-  return likely(deque_retreat(deque, index)) || rota__deque_contend(deque, index);
+  atomic_store(&deque->bottom, index);
+  return likely((int32_t)(index - deque_top(deque)) >= deque->guard) ||
+         rota__deque_contend(deque, index);
 }
 
 /* Takes the newest job if it belongs to `owner`. */

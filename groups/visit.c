@@ -150,8 +150,12 @@ bool rota__visit_take(struct visit *visit, struct job *job, struct deque *runs) 
   return taken;
 }
 
+static bool should_stand_back(const struct visit *visit, const struct rotation *rotation) {
+  return visit->has_caught_up && load_relaxed(&rotation->listed) <= 1;
+}
+
 static bool may_stay(const struct visit *visit, const struct rotation *rotation, bool move_on) {
-  if (!visit->group || (visit->has_caught_up && load_relaxed(&rotation->listed) <= 1))
+  if (!visit->group || should_stand_back(visit, rotation))
     return false;
   bool listed = load_relaxed(&visit->group->state) & GROUP_LISTED;
   if (move_on && load_relaxed(&rotation->listed) > (listed ? 1 : 0))
@@ -162,7 +166,7 @@ static bool may_stay(const struct visit *visit, const struct rotation *rotation,
 static NOINLINE bool take_from_next_group(struct visit *visit, struct rotation *rotation,
                                           bool move_on, struct job *job, struct deque *runs) {
   rota__visit_pause(visit);
-  bool stands_back = visit->has_caught_up && load_relaxed(&rotation->listed) <= 1;
+  bool stands_back = should_stand_back(visit, rotation);
   visit->has_caught_up = false;
   for (unsigned left = stands_back ? 0 : atomic_load(&rotation->listed); left > 0; left--) {
     struct group *group = rota__rotation_next(rotation, move_on ? visit->group : NULL);

@@ -37,7 +37,9 @@ void rota__executor_run(rota_executor *executor, const struct job *job) {
   activation->lent = was_lent;
 }
 
-bool rota__executor_is_occupied_by(const rota_executor *executor, const struct context *context) {
+/* Whether none of the executor's jobs can start until the caller returns: it is the caller's loop,
+ * or a serial executor that the caller is running on. */
+static bool is_occupied_by(const rota_executor *executor, const struct context *context) {
   return executor->thread == context ||
          (executor->max_concurrency == 1 && frame_occupies(context->frame, executor));
 }
@@ -45,7 +47,7 @@ bool rota__executor_is_occupied_by(const rota_executor *executor, const struct c
 int rota__executor_await_room(rota_executor *executor, uint64_t deadline) {
   if (!executor->room || uv_hrtime() >= deadline)
     return ROTA_EFULL;
-  if (deadline == NEVER && rota__executor_is_occupied_by(executor, this_context()))
+  if (deadline == NEVER && is_occupied_by(executor, this_context()))
     return ROTA_EDEADLOCK;
   return rota__group_await_room(executor, deadline) == 0 ? 0 : ROTA_EFULL;
 }

@@ -61,10 +61,6 @@ static inline struct job lightweight_job(rota_fn fn, void *arg) {
  * as it is. */
 void rota__executor_run(rota_executor *executor, const struct job *job);
 
-/* Whether none of the executor's jobs can start until the caller returns: it is the caller's loop,
- * or a serial executor that the caller is running on. */
-bool rota__executor_is_occupied_by(const rota_executor *executor, const struct context *context);
-
 /* After ROTA_EFULL: waits until there may be room. Returns 0 to try again, ROTA_EFULL at the
  * deadline, or ROTA_EDEADLOCK. */
 int rota__executor_await_room(rota_executor *executor, uint64_t deadline);

@@ -16,7 +16,7 @@ static bool swap(_Atomic uintptr_t *word, uintptr_t expected, uintptr_t desired)
 }
 
 unsigned rota__fork_stack_size(const struct fork_stack *stack) {
-  uintptr_t oldest = load_relaxed(&stack->oldest) & ~(uintptr_t)CLAIMED;
+  uintptr_t oldest = (uintptr_t)record_at(load_relaxed(&stack->oldest));
   uintptr_t next = (uintptr_t)load_relaxed(&stack->next);
   return oldest && next > oldest ? (unsigned)((next - oldest) / sizeof(struct fork)) : 0;
 }

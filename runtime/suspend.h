@@ -25,8 +25,11 @@ static inline void seat_checkpoint(struct context *context, const struct seat *s
     rota__pool_checkpoint(context);
 }
 
-/* The same between the chunks of an algorithm, each of which counts as progress. */
+/* The same between the chunks of an algorithm, each of which counts as progress. It does nothing
+ * unless the caller holds a slot of its current scheduler. */
 static inline void pool_checkpoint(struct context *context) {
+  if (!context->local)
+    return;
   counter_add(&context->seat->chunks, 1);
   seat_checkpoint(context, context->seat);
 }

@@ -22,9 +22,7 @@ int rota__algorithm_init(struct algorithm *algorithm, const rota_parallel_option
 }
 
 bool rota__algorithm_checkpoint(struct algorithm *algorithm) {
-  struct context *context = this_context();
-  if (context->local)
-    pool_checkpoint(context);
+  pool_checkpoint(this_context());
   return algorithm_proceeds(algorithm, 0);
 }
 

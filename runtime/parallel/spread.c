@@ -144,8 +144,7 @@ static int consume(void *arg) {
       step = next_step(plan, step, now - started);
       started = now;
     }
-    if (context->local)
-      pool_checkpoint(context);
+    pool_checkpoint(context);
   }
   return 0;
 }

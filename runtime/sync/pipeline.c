@@ -165,8 +165,7 @@ static void step(struct flow *flow, struct context *context) {
   uv_mutex_unlock(&flow->lock);
   if (recruits)
     recruit(flow);
-  if (context->local)
-    pool_checkpoint(context);
+  pool_checkpoint(context);
 
   size_t stage = item->stage;
   bool goes_on = run_stage(flow, item);

@@ -29,9 +29,9 @@ def change(function, old, new=""):
 BY_SCENARIOS_AND_FILE = {
     ("deque_", "groups/deque.h"): [
         weaken("deque_append", "atomic_store"),
-        weaken("deque_retreat", "atomic_store", "release"),
+        weaken("deque_reclaim", "atomic_store", "release"),
         weaken("deque_top", "atomic_load", "acquire"),
-        change("deque_retreat", "deque->guard", "1"),
+        change("deque_reclaim", "deque->guard", "1"),
     ],
     ("deque_", "groups/deque.c"): [
         weaken("read_oldest", "atomic_load(&deque->bottom", "acquire"),
