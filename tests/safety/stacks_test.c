@@ -1,0 +1,175 @@
+/* Work runs inline while the stack has room for it, and elsewhere once that is low or unknown. */
+#include "tests/safety/nesting.h"
+
+#include <alloca.h>
+#include <ucontext.h>
+
+static const rota_policy small_stacks = {.max_concurrency = 1, .stack_size = SMALL_STACK};
+
+static void deep_nesting_moves_to_fresh_stacks(void **state) {
+  CHECK_OK(run_under_policy(&small_stacks, nest_deeply, &(struct nesting){.way = way_of(state)}));
+}
+
+static void nest_on_group(way_fn way, unsigned limit) {
+  rota_scheduler *scheduler = new_scheduler(&small_stacks);
+  rota_group *group = new_group(scheduler, &(rota_group_options){.max_concurrency = limit});
+  struct nesting nesting = {.way = way, .executor = rota_group_executor(group)};
+  CHECK_OK(await_task(start_task(nest_deeply, &nesting, OPTIONS(.executor = nesting.executor))));
+  rota_group_release(group);
+  finish_scheduler(scheduler);
+}
+
+static void deep_nesting_on_a_group_moves_to_fresh_stacks_whatever_its_limit(void **state) {
+  for (unsigned limit = 0; limit <= 2; limit++)
+    nest_on_group(way_of(state), limit);
+}
+
+/* Coroutines. */
+
+static struct nesting on_coroutine;
+
+static void coroutine_main(void) {
+  nest_deeply(&on_coroutine);
+}
+
+static int nest_on_coroutine(void *stack) {
+  ucontext_t caller, coroutine;
+  on_coroutine.unguarded_stack = stack;
+  CHECK_OK(getcontext(&coroutine));
+  coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = SMALL_STACK};
+  coroutine.uc_link = &caller;
+  makecontext(&coroutine, coroutine_main, 0);
+  CHECK_OK(swapcontext(&caller, &coroutine));
+  return 0;
+}
+
+/* Static data lies below other threads' stacks, and the main thread's stack above them. */
+static void with_low_and_high_stack(void **state, rota_fn fn) {
+  static _Alignas(16) char low[SMALL_STACK];
+  on_coroutine.way = way_of(state);
+  fn(low);
+  fn(alloca(SMALL_STACK));
+}
+
+static void switch_at_once(void *stack) {
+  nest_on_coroutine(stack);
+}
+
+static void switch_after_using_rota(void *stack) {
+  on_coroutine.way(&(struct call){.fn = succeed});
+  nest_on_coroutine(stack);
+}
+
+static void switch_on_threads(void *stack) {
+  run_on_thread(switch_at_once, stack);
+  run_on_thread(switch_after_using_rota, stack);
+}
+
+static void threads_coroutine_is_not_overflowed(void **state) {
+  with_low_and_high_stack(state, switch_on_threads);
+}
+
+static void switch_in_a_task(void *stack) {
+  CHECK_OK(run_under_policy(&(rota_policy){.max_concurrency = 1}, nest_on_coroutine, stack));
+}
+
+static void tasks_coroutine_is_not_overflowed(void **state) {
+  with_low_and_high_stack(state, switch_in_a_task);
+}
+
+static int fork_and_switch(void *stack) {
+  return call_among_hidden_forks(nest_on_coroutine, stack);
+}
+
+static void switch_in_a_fork(void *stack) {
+  CHECK_OK(run_under_policy(&(rota_policy){.max_concurrency = 1}, fork_and_switch, stack));
+}
+
+static void coroutine_among_hidden_forks_is_not_overflowed(void **state) {
+  with_low_and_high_stack(state, switch_in_a_fork);
+}
+
+/* Where low begins. */
+
+struct squeeze {
+  way_fn way;
+  unsigned percent_left;
+  bool stays_inline;
+};
+
+static int call_and_note_thread(void *arg) {
+  const struct squeeze *squeeze = arg;
+  uv_thread_t thread = {0};
+  squeeze->way(&(struct call){.fn = note_thread, .arg = &thread});
+  CHECK(thread != 0);
+  CHECK_EQUAL(is_this_thread(thread), squeeze->stays_inline);
+  return 0;
+}
+
+static int squeeze_stack(void *arg) {
+  const struct squeeze *squeeze = arg;
+  return call_with_stack_left(stack_left() / 100 * squeeze->percent_left, call_and_note_thread,
+                              arg);
+}
+
+static void check_squeeze(size_t stack_size, struct squeeze squeeze) {
+  rota_policy policy = {.max_concurrency = 1, .stack_size = stack_size};
+  CHECK_OK(run_under_policy(&policy, squeeze_stack, &squeeze));
+}
+
+static void work_stays_inline_with_over_a_quarter_or_1_mib_left(void **state) {
+  check_squeeze(2 * MIB, (struct squeeze){way_of(state), 35, .stays_inline = true});
+  check_squeeze(16 * MIB, (struct squeeze){way_of(state), 10, .stays_inline = true});
+}
+
+static void work_moves_with_under_a_quarter_and_1_mib_left(void **state) {
+  check_squeeze(2 * MIB, (struct squeeze){way_of(state), 20, .stays_inline = false});
+  check_squeeze(16 * MIB, (struct squeeze){way_of(state), 5, .stays_inline = false});
+}
+
+/* No other stack. */
+
+struct crowd {
+  way_fn way;
+  unsigned size;
+  struct latch started, calls;
+};
+
+static int call_when_all_are_low(void *arg) {
+  struct crowd *crowd = arg;
+  latch_arrive(&crowd->started);
+  latch_wait(&crowd->started, crowd->size);
+  crowd->way(&(struct call){.fn = arrive, .arg = &crowd->calls});
+  return 0;
+}
+
+static int run_low(void *crowd) {
+  return call_with_stack_left(MIB / 8, call_when_all_are_low, crowd);
+}
+
+static void at_max_threads_work_runs_on_a_low_stack(void **state) {
+  for (unsigned size = 1; size <= 2; size++) {
+    struct crowd crowd = {.way = way_of(state), .size = size};
+    rota_scheduler *scheduler = new_scheduler(&(rota_policy){
+        .min_concurrency = size, .max_concurrency = size, .max_threads = size, .stack_size = MIB});
+    for (unsigned i = 0; i < size; i++)
+      launch_task(run_low, &crowd, OPTIONS(.executor = rota_scheduler_executor(scheduler)));
+    finish_scheduler(scheduler);
+    CHECK(latch_count(&crowd.calls) >= size);
+  }
+}
+
+int main(int argc, char **argv) {
+  const struct CMUnitTest tests[] = {
+      TEST_BY_EACH_ALGORITHM(deep_nesting_moves_to_fresh_stacks),
+      TEST_BY_EACH_ALGORITHM(deep_nesting_on_a_group_moves_to_fresh_stacks_whatever_its_limit),
+      TEST_BY_EACH_PARALLEL_WAY(threads_coroutine_is_not_overflowed),
+      TEST_BY_EACH_INLINE_WAY(tasks_coroutine_is_not_overflowed),
+      TEST_BY(coroutine_among_hidden_forks_is_not_overflowed, first_half),
+      TEST_BY(coroutine_among_hidden_forks_is_not_overflowed, second_half),
+      TEST_BY_EACH_INLINE_WAY(work_stays_inline_with_over_a_quarter_or_1_mib_left),
+      TEST_BY_EACH_INLINE_WAY(work_moves_with_under_a_quarter_and_1_mib_left),
+      TEST_BY_EACH_INLINE_WAY(at_max_threads_work_runs_on_a_low_stack),
+  };
+  return RUN_TESTS(tests, argc, argv);
+}
