@@ -20,19 +20,27 @@ subdir('policy')
 subdir('groups')
 subdir('runtime')
 
+library_c_args = [
+  '-fno-semantic-interposition',
+  # An exception from a user's function must find the clean-ups that end the process.
+  '-fexceptions',
+  # gcc's null check of a thread-local's address gives false alarms once a static link relaxes it.
+  '-fno-sanitize=null',
+]
+# Threads that used Rota call into it as they exit, so it must outlive any plugin that loaded it.
+library_link_args = ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions']
+
 rota = library(
   'rota',
   sources,
+  pool_source,
   include_directories: private_includes,
   dependencies: [libuv, threads],
   gnu_symbol_visibility: 'hidden',
-  c_args: [
-    '-fno-semantic-interposition',
-    # gcc's null check of a thread-local's address gives false alarms once a static link relaxes it.
-    '-fno-sanitize=null',
-  ],
-  # Threads that used Rota call into it as they exit, so it must outlive any plugin that loaded it.
-  link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'],
+  c_args: library_c_args,
+  link_args: library_link_args,
+  # One object, so that a static link keeps the files that only hook themselves in as they load.
+  prelink: true,
   version: meson.project_version(),
   install: true,
 )

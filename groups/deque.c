@@ -1,10 +1,6 @@
 /* The deque's slow paths: growing, contending for the last jobs, and stealing. */
 #include "groups/deque.h"
 
-#include "groups/huge_pages.h"
-
-#include <stdlib.h>
-
 #define WIDE (UINT64_C(1) << 32)
 #define INDEX_BITS (WIDE - 1)
 #define MAX_CELLS (UINT32_C(1) << 30) /* so that a difference of indices fits in int32_t */
@@ -24,11 +20,15 @@ static void set_wide(struct deque *deque, bool wide) {
   atomic_fetch_add(&deque->top, WIDE);
 }
 
+static size_t ring_size(size_t cells) {
+  return sizeof(struct deque_ring) + cells * sizeof(struct deque_cell);
+}
+
 static void free_retired(struct deque *deque) {
   while (deque->retired) {
     struct deque_ring *ring = deque->retired;
     deque->retired = ring->next_retired;
-    free(ring);
+    deque->system->free(ring, ring_size((size_t)ring->mask + 1));
   }
 }
 
@@ -46,12 +46,13 @@ static void switch_ring(struct deque *deque, struct deque_ring *ring) {
     free_retired(deque);
 }
 
-void rota__deque_init(struct deque *deque) {
+void rota__deque_init(struct deque *deque, const struct system *system) {
   *deque = (struct deque){.ring = &deque->built_in,
                           .cells = deque->built_in_cells,
                           .mask = DEQUE_BUILT_IN - 1,
                           .room = DEQUE_BUILT_IN,
                           .guard = 1,
+                          .system = system,
                           .built_in = {deque->built_in_cells, DEQUE_BUILT_IN - 1, NULL}};
 }
 
@@ -64,10 +65,9 @@ static bool grow(struct deque *deque) {
   if (count > MAX_CELLS)
     return false;
   /* Zeroed, since deque_pop_for looks at a cell before it knows that there is a job. */
-  struct deque_ring *ring = calloc(1, sizeof *ring + count * sizeof(struct deque_cell));
+  struct deque_ring *ring = deque->system->alloc(ring_size(count));
   if (!ring)
     return false;
-  prefer_huge_pages(ring + 1, count * sizeof(struct deque_cell));
   ring->cells = (struct deque_cell *)(ring + 1);
   ring->mask = (uint32_t)(count - 1);
   uint32_t bottom = deque_bottom(deque);
@@ -79,7 +79,53 @@ static bool grow(struct deque *deque) {
   return true;
 }
 
+static bool is_hole(const struct deque *deque, uint32_t index) {
+  return !load_relaxed(&deque_cell_at(deque, index)->owner);
+}
+
+/* Takes back every job at once, if the oldest is still before `limit`. Sets `oldest` to its index.
+ */
+static bool reclaim_all(struct deque *deque, uint32_t limit, uint32_t *oldest) {
+  uint32_t bottom = deque_bottom(deque);
+  while ((int32_t)(limit - (*oldest = deque_top(deque))) > 0) {
+    if (deque_reclaim(deque, *oldest))
+      return true;
+    atomic_store(&deque->bottom, bottom);
+  }
+  return false;
+}
+
+/* Moves the older jobs up over the holes, in order. The newer ones keep their indices, and they are
+ * the likelier to be waited for. */
+static void pack_if_mostly_holes(struct deque *deque) {
+  uint32_t bottom = deque_bottom(deque);
+  uint32_t oldest = deque_top(deque);
+  uint32_t holes = 0;
+  uint32_t last_hole = oldest;
+  for (uint32_t index = oldest; index != bottom; index++) {
+    if (is_hole(deque, index)) {
+      holes++;
+      last_hole = index;
+    }
+  }
+  deque->has_holes = holes > 0;
+  if (holes <= (bottom - oldest) / 2 || !reclaim_all(deque, last_hole, &oldest))
+    return;
+  uint32_t first = deque->packed_end = last_hole + 1;
+  for (uint32_t index = last_hole; index-- != oldest;) {
+    struct job job = deque_cell_read(deque_cell_at(deque, index));
+    if (job.owner)
+      deque_cell_write(deque_cell_at(deque, --first), &job);
+  }
+  /* To thieves the deque is empty until the second store, so none is swapping `top`. */
+  atomic_store(&deque->top, (load_relaxed(&deque->top) & ~INDEX_BITS) | first);
+  atomic_store(&deque->bottom, bottom);
+  deque->has_holes = false;
+}
+
 bool rota__deque_make_room(struct deque *deque) {
+  if (deque->has_holes && deque_owner_size(deque) > deque->mask)
+    pack_if_mostly_holes(deque);
   if (!is_wide(deque))
     set_wide(deque, true);
   return deque_owner_size(deque) < deque->room || grow(deque);
@@ -121,6 +167,7 @@ bool rota__deque_extract(struct deque *deque, uint32_t index) {
   if (index + 1 != bottom) {
     if (won)
       store_relaxed(&deque_cell_at(deque, index)->owner, NULL);
+    deque->has_holes = true;
     atomic_store(&deque->bottom, bottom);
   }
   struct job hole;
@@ -160,6 +207,20 @@ unsigned rota__deque_steal(struct deque *deque, struct job *jobs, unsigned most)
         jobs[real++] = jobs[i];
   }
   return real;
+}
+
+bool rota__deque_may_have(struct deque *deque, bool (*test)(const struct job *job)) {
+  atomic_fetch_add(&deque->readers, 1);
+  uint32_t top = deque_top(deque);
+  uint32_t size = deque_size(deque);
+  const struct deque_ring *ring = atomic_load(&deque->ring);
+  bool found = size > DEQUE_BUILT_IN;
+  for (uint32_t i = 0; i < size && !found; i++) {
+    struct job job = deque_cell_read(&ring->cells[(top + i) & ring->mask]);
+    found = job.owner && test(&job);
+  }
+  atomic_fetch_sub(&deque->readers, 1);
+  return found;
 }
 
 bool rota__deque_steal_for(struct deque *deque, const struct job_owner *join, struct job *job) {

@@ -8,10 +8,12 @@
  * - A long deque is marked wide, and a thief may then take up to DEQUE_BATCH jobs with one swap.
  *   Before the owner takes a job that close to `top` it clears the mark, which changes a version
  *   in `top` and so fails any such swap that is under way.
- * - The owner can take a job from under newer ones. That leaves a hole, which takers skip. */
+ * - The owner can take a job from under newer ones. That leaves a hole, which takers skip.
+ *   If the ring fills up with them, the owner moves the jobs together rather than grow it. */
 #ifndef ROTA_GROUPS_DEQUE_H
 #define ROTA_GROUPS_DEQUE_H
 
+#include "groups/base/system.h"
 #include "groups/job.h"
 
 #ifndef DEQUE_BATCH
@@ -51,13 +53,16 @@ struct deque {
   int32_t guard;            /* how many jobs from `top` one thief might take */
   struct deque_cell *cells; /* of `ring` */
   struct deque_ring *retired;
+  uint32_t packed_end; /* jobs before this index may have been moved up from where they were put */
+  bool has_holes;      /* or had some */
+  const struct system *system;
 
   _Atomic(struct deque_ring *) ring; /* written by the owner only; thieves read it */
   struct deque_ring built_in;
   _Alignas(CACHE_LINE) struct deque_cell built_in_cells[DEQUE_BUILT_IN];
 };
 
-void rota__deque_init(struct deque *deque);
+void rota__deque_init(struct deque *deque, const struct system *system);
 void rota__deque_destroy(struct deque *deque);
 
 /* Any thread. */
@@ -79,6 +84,10 @@ unsigned rota__deque_steal(struct deque *deque, struct job *jobs, unsigned most)
 
 /* Takes the oldest job only if it belongs to `join` or has it as its origin. */
 bool rota__deque_steal_for(struct deque *deque, const struct job_owner *join, struct job *job);
+
+/* Whether a job passes `test`, or there are too many to look at. The job may be gone already, so
+ * `test` must follow none of its pointers. */
+bool rota__deque_may_have(struct deque *deque, bool (*test)(const struct job *job));
 
 /* The owner only. */
 
@@ -107,7 +116,8 @@ static inline struct deque_cell *deque_cell_at(const struct deque *deque, uint32
   return &deque->cells[index & deque->mask];
 }
 
-/* Widens or grows a deque whose size has reached `room`. Returns false without memory. */
+/* Widens, packs or grows a deque whose size has reached `room`. Returns false without memory. As
+ * after rota__deque_extract, the caller announces the jobs again. */
 bool rota__deque_make_room(struct deque *deque);
 
 /* Pushes onto a deque whose size is below `room`. */

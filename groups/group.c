@@ -1,16 +1,9 @@
 /* Listing groups in the rotation, choosing among them, and counting against a bound. */
 #include "groups/group.h"
 
-#include "groups/short_lock.h"
-
-bool rota__rotation_init(struct rotation *rotation) {
-  *rotation = (struct rotation){0};
+void rota__rotation_init(struct rotation *rotation, const struct system *system) {
+  *rotation = (struct rotation){.system = system};
   list_init(&rotation->order);
-  return uv_mutex_init(&rotation->lock) == 0;
-}
-
-void rota__rotation_destroy(struct rotation *rotation) {
-  uv_mutex_destroy(&rotation->lock);
 }
 
 void rota__group_init(struct group *group, struct rotation *rotation,
@@ -22,7 +15,7 @@ void rota__group_init(struct group *group, struct rotation *rotation,
 static void admit_arrivals(struct rotation *rotation) {
   for (struct inbox_link *link = inbox_take_all(&rotation->arrivals); link; link = link->next) {
     struct group *group = container_of(link, struct group, arrival);
-    store_relaxed(&group->served_round, group->arrival_round);
+    store_relaxed(&group->served_at, group->arrived_at);
     list_append(&rotation->order, &group->link);
   }
 }
@@ -37,25 +30,24 @@ static void move_to_back(struct group *group) {
   list_append(&group->rotation->order, &group->link);
 }
 
-/* Ends a search that holds the lock. */
-static struct group *hand_out(struct rotation *rotation, struct group *group) {
+static struct group *hand_out_and_unlock(struct rotation *rotation, struct group *group) {
   if (group) {
     move_to_back(group);
     group_retain(group, 1);
   }
-  uv_mutex_unlock(&rotation->lock);
+  rotation->system->unlock(&rotation->lock);
   return group;
 }
 
 struct group *rota__rotation_next(struct rotation *rotation, const struct group *previous) {
-  short_lock(&rotation->lock);
+  rotation->system->lock(&rotation->lock);
   admit_arrivals(rotation);
   struct group *group = front(rotation);
   if (group && group == previous) {
     move_to_back(group);
     group = front(rotation);
   }
-  return hand_out(rotation, group);
+  return hand_out_and_unlock(rotation, group);
 }
 
 /* The order is by the last visit, so only groups that a slot is staying with can be out of place,
@@ -66,22 +58,22 @@ static struct group *find_overdue(struct rotation *rotation, unsigned depth) {
   struct list *link = rotation->order.next;
   for (; link != &rotation->order && depth > 0; link = link->next, depth--) {
     struct group *group = container_of(link, struct group, link);
-    if (load_relaxed(&group->served_round) < overdue_before)
+    if (load_relaxed(&group->served_at) < overdue_before)
       return group;
   }
   return NULL;
 }
 
 struct group *rota__rotation_next_overdue(struct rotation *rotation, unsigned depth) {
-  short_lock(&rotation->lock);
-  return hand_out(rotation, find_overdue(rotation, depth));
+  rotation->system->lock(&rotation->lock);
+  return hand_out_and_unlock(rotation, find_overdue(rotation, depth));
 }
 
 bool rota__rotation_has_overdue(struct rotation *rotation, unsigned depth) {
-  if (!rotation_has_work(rotation) || uv_mutex_trylock(&rotation->lock) != 0)
+  if (!rotation_has_work(rotation) || !rotation->system->try_lock(&rotation->lock))
     return false;
   bool found = find_overdue(rotation, depth) != NULL;
-  uv_mutex_unlock(&rotation->lock);
+  rotation->system->unlock(&rotation->lock);
   return found;
 }
 
@@ -96,7 +88,7 @@ bool rota__group_list(struct group *group) {
       return state & GROUP_LISTED;
     }
   } while (!atomic_compare_exchange_weak(&group->state, &state, state | GROUP_LISTED));
-  group->arrival_round = load_relaxed(&rotation->round);
+  group->arrived_at = load_relaxed(&rotation->now);
   inbox_push(&rotation->arrivals, &group->arrival);
   return true;
 }
@@ -105,7 +97,7 @@ bool rota__group_list(struct group *group) {
  * has yet to put it among the arrivals. */
 static bool leave_order(struct group *group) {
   struct rotation *rotation = group->rotation;
-  short_lock(&rotation->lock);
+  rotation->system->lock(&rotation->lock);
   if (!list_is_linked(&group->link))
     admit_arrivals(rotation);
   bool linked = list_is_linked(&group->link);
@@ -113,7 +105,7 @@ static bool leave_order(struct group *group) {
     list_remove(&group->link);
     atomic_fetch_sub(&group->state, GROUP_LISTED);
   }
-  uv_mutex_unlock(&rotation->lock);
+  rotation->system->unlock(&rotation->lock);
   return linked;
 }
 
@@ -140,12 +132,4 @@ bool rota__group_count_in(struct group *group, bool obey_bound) {
       return false;
   } while (!atomic_compare_exchange_weak(&group->queued, &queued, queued + 1));
   return true;
-}
-
-void rota__group_count_out(struct group *group) {
-  size_t queued = atomic_fetch_sub(&group->queued, 1) - 1;
-  if (queued == group->max_queued - 1)
-    group->hooks->has_room(group);
-  else if (queued == group->max_queued / 2)
-    group->hooks->is_half_empty(group);
 }

@@ -3,20 +3,19 @@
  * costs a search nothing.
  *
  * A producer reserves a cell and then reads `state`. A worker that takes a group out of the
- * rotation, or gives back a permit, changes `state` and then looks at the FIFO. One of them sees
+ * rotation, or gives back a place, changes `state` and then looks at the FIFO. One of them sees
  * the other and lists the group, so work is never left unlisted. */
 #ifndef ROTA_GROUPS_GROUP_H
 #define ROTA_GROUPS_GROUP_H
 
+#include "groups/base/histogram.h"
+#include "groups/base/inbox.h"
+#include "groups/base/list.h"
+#include "groups/base/system.h"
 #include "groups/fifo.h"
-#include "groups/histogram.h"
-#include "groups/inbox.h"
-#include "groups/list.h"
-
-#include <uv.h>
 
 #define GROUP_LISTED UINT64_C(1)
-#define GROUP_PERMIT UINT64_C(2) /* a limited group's task needs one to start */
+#define GROUP_PLACE UINT64_C(2) /* a limited group's task needs one to start */
 #define GROUP_REFERENCE (UINT64_C(1) << 20)
 
 struct group;
@@ -27,48 +26,48 @@ struct rotation {
   _Alignas(CACHE_LINE) _Atomic unsigned listed;
   struct inbox arrivals; /* so that producers never take the lock */
 
-  _Alignas(CACHE_LINE) uv_mutex_t lock;
-  struct list order; /* under `lock` */
+  _Alignas(CACHE_LINE) struct lock lock;
+  struct list order;           /* under `lock` */
+  const struct system *system; /* fixed */
 
-  /* The measure of starvation, written by the monitor. A round passes when it sees that tasks have
-   * made progress; a group that was last served before `overdue_before` has waited too long. */
-  _Alignas(CACHE_LINE) _Atomic uint64_t round;
+  /* Written by the monitor; they order nothing. Work is stamped with `now`, the time of its latest
+   * tick, and is overdue if its stamp is before `overdue_before`. */
+  _Alignas(CACHE_LINE) _Atomic uint64_t now;
   _Atomic uint64_t overdue_before;
 
   _Alignas(CACHE_LINE) struct histogram waits; /* of all its groups */
 };
 
 struct group_hooks {
-  void (*has_room)(struct group *group);      /* the queue has dropped below its bound */
-  void (*is_half_empty)(struct group *group); /* and now to half of it */
-  void (*unused)(struct group *group);        /* no reference, no listing: free it */
+  /* A task has left a bounded queue. This lowers `queued`, since it may have to act first. */
+  void (*count_out)(struct group *group);
+  void (*unused)(struct group *group); /* no reference, no listing: free it */
 };
 
 struct group {
   /* Fixed. */
   struct rotation *rotation;
   const struct group_hooks *hooks;
+  struct rota_executor *executor; /* that stands for it; never followed here */
   size_t max_queued;
   unsigned max_concurrency;
   bool keeps_segments; /* never trims its FIFO */
 
-  _Atomic uint64_t state; /* references, permits and GROUP_LISTED */
+  _Atomic uint64_t state; /* references, places taken and GROUP_LISTED */
   /* These belong to whoever sets GROUP_LISTED, until the group is admitted. */
   struct inbox_link arrival;
-  uint64_t arrival_round;
+  uint64_t arrived_at;
 
   struct fifo fifo;
-  _Atomic bool taking;           /* its holder is the FIFO's consumer */
-  _Atomic uint64_t served_round; /* when it was listed, or last gave a task */
-  _Atomic uint64_t taken;        /* written by the consumer */
-  struct list link;              /* under the rotation's lock */
-  _Atomic size_t queued;         /* counted only if there is a bound */
-  struct histogram waits;        /* written by the consumer */
+  _Atomic bool taking;        /* its holder is the FIFO's consumer */
+  _Atomic uint64_t served_at; /* stamped when it is listed, and when it is served in order */
+  _Atomic uint64_t taken;     /* written by the consumer */
+  struct list link;           /* under the rotation's lock */
+  _Atomic size_t queued;      /* counted only if there is a bound */
+  struct histogram waits;     /* written by the consumer */
 };
 
-/* Returns false if libuv cannot make the lock. */
-bool rota__rotation_init(struct rotation *rotation);
-void rota__rotation_destroy(struct rotation *rotation);
+void rota__rotation_init(struct rotation *rotation, const struct system *system);
 
 static inline bool rotation_has_work(const struct rotation *rotation) {
   return atomic_load(&rotation->listed) > 0;
@@ -76,7 +75,7 @@ static inline bool rotation_has_work(const struct rotation *rotation) {
 
 /* Each of these returns a group with a new reference, or NULL, and moves it to the back. */
 
-/* The group whose turn it is; not `previous`, if there is another. */
+/* The next group in order; not `previous`, if there is another. */
 struct group *rota__rotation_next(struct rotation *rotation, const struct group *previous);
 /* An overdue group among the first `depth`. */
 struct group *rota__rotation_next_overdue(struct rotation *rotation, unsigned depth);
@@ -100,19 +99,19 @@ static inline void group_release(struct group *group, uint64_t count) {
     group->hooks->unused(group);
 }
 
-static inline unsigned group_permits(uint64_t state) {
-  return (unsigned)(state % GROUP_REFERENCE / GROUP_PERMIT);
+static inline unsigned group_places_taken(uint64_t state) {
+  return (unsigned)(state % GROUP_REFERENCE / GROUP_PLACE);
 }
 
 static inline bool group_is_saturated(const struct group *group, uint64_t state) {
-  return group->max_concurrency && group_permits(state) >= group->max_concurrency;
+  return group->max_concurrency && group_places_taken(state) >= group->max_concurrency;
 }
 
 /* The slow path of group_offer. */
 bool rota__group_list(struct group *group);
 
 /* Call after reserving a cell. Returns false if the group is at its limit, so that no worker needs
- * waking: the task that gives back a permit lists it. */
+ * waking: the task that gives back a place lists it. */
 static inline bool group_offer(struct group *group) {
   uint64_t state = atomic_load(&group->state);
   if (likely(state & GROUP_LISTED))
@@ -126,6 +125,5 @@ void rota__group_unlist(struct group *group);
 
 /* For a group with a bound. Counts a task in, unless the group is full and `obey_bound` is set. */
 bool rota__group_count_in(struct group *group, bool obey_bound);
-void rota__group_count_out(struct group *group);
 
 #endif

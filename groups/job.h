@@ -3,14 +3,13 @@
 #ifndef ROTA_GROUPS_JOB_H
 #define ROTA_GROUPS_JOB_H
 
-#include "groups/common.h"
+#include "groups/base/common.h"
 
-struct context;
 struct job;
 
 /* What a job belongs to: a scope, a fork, or a static object that stands for a kind of task. */
 struct job_owner {
-  void (*run)(struct context *context, const struct job *job);
+  void (*run)(const struct job *job);
 };
 
 /* Any function; the owner casts it back to its real type. */

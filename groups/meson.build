@@ -1,1 +1,10 @@
-sources += files('deque.c', 'fifo.c', 'group.c', 'histogram.c', 'visit.c')
+queue_sources = files(
+  'base/heap.c',
+  'base/histogram.c',
+  'deque.c',
+  'fifo.c',
+  'fork_stack.c',
+  'group.c',
+  'visit.c',
+)
+sources += queue_sources

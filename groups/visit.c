@@ -1,5 +1,7 @@
-/* Taking a group's tasks: permits, the consumer's try-lock, runs, and moving on. */
+/* Taking a group's tasks: places, the consumer's try-lock, runs, and moving on. */
 #include "groups/visit.h"
+
+#include <uv.h>
 
 enum {
   COLLISION_WEIGHT = 4, /* against 1 for each take without one */
@@ -11,11 +13,11 @@ enum {
 };
 
 void rota__visit_pause(struct visit *visit) {
-  if (!visit->has_permit)
+  if (!visit->has_place)
     return;
-  visit->has_permit = false;
+  visit->has_place = false;
   struct group *group = visit->group;
-  atomic_fetch_sub(&group->state, GROUP_PERMIT);
+  atomic_fetch_sub(&group->state, GROUP_PLACE);
   if (!rota__fifo_is_empty(&group->fifo))
     (void)group_offer(group);
 }
@@ -25,19 +27,19 @@ void rota__visit_move(struct visit *visit, struct group *group) {
     rota__visit_pause(visit);
     if (visit->group)
       group_release(visit->group, visit->references);
-    *visit = (struct visit){.group = group};
+    *visit = (struct visit){.group = group, .is_out_of_order = visit->is_out_of_order};
   }
   visit->references++;
 }
 
-static bool acquire_permit(struct visit *visit) {
+static bool take_place(struct visit *visit) {
   struct group *group = visit->group;
   uint64_t state = atomic_load(&group->state);
   do {
     if (group_is_saturated(group, state))
       return false;
-  } while (!atomic_compare_exchange_weak(&group->state, &state, state + GROUP_PERMIT));
-  visit->has_permit = true;
+  } while (!atomic_compare_exchange_weak(&group->state, &state, state + GROUP_PLACE));
+  visit->has_place = true;
   return true;
 }
 
@@ -51,9 +53,11 @@ static bool try_to_consume(struct group *group) {
   return !atomic_exchange_explicit(&group->taking, true, memory_order_acquire);
 }
 
-static void stop_consuming(struct group *group, unsigned taken) {
+static void stop_consuming(const struct visit *visit, unsigned taken) {
+  struct group *group = visit->group;
   counter_add(&group->taken, taken);
-  store_relaxed(&group->served_round, load_relaxed(&group->rotation->round));
+  if (!visit->is_out_of_order)
+    store_relaxed(&group->served_at, load_relaxed(&group->rotation->now));
   /* Release: pairs with the acquire in try_to_consume. */
   atomic_store_explicit(&group->taking, false, memory_order_release);
 }
@@ -112,7 +116,7 @@ static NOINLINE void record_wait(struct group *group) {
 static NOINLINE bool is_drained(struct visit *visit) {
   struct group *group = visit->group;
   if (!rota__fifo_is_empty(&group->fifo)) {
-    visit->has_caught_up = !fifo_at_segment_end(&group->fifo);
+    visit->is_at_tail = !fifo_at_segment_end(&group->fifo);
     return false;
   }
   if (!group->keeps_segments)
@@ -122,7 +126,7 @@ static NOINLINE bool is_drained(struct visit *visit) {
 
 bool rota__visit_take(struct visit *visit, struct job *job, struct deque *runs) {
   struct group *group = visit->group;
-  if (group->max_concurrency && !visit->has_permit && !acquire_permit(visit)) {
+  if (group->max_concurrency && !visit->has_place && !take_place(visit)) {
     rota__group_unlist(group);
     return false;
   }
@@ -135,23 +139,23 @@ bool rota__visit_take(struct visit *visit, struct job *job, struct deque *runs) 
   unsigned taken = fifo_take(&group->fifo, job);
   if (unlikely(visit->collisions > RUNS_FROM) && taken)
     taken += claim_run(visit, runs);
-  visit->has_caught_up = false;
+  visit->is_at_tail = false;
   if (unlikely(group->fifo.sample_queued_at))
     record_wait(group);
   bool drained = unlikely(!fifo_next_is_ready(&group->fifo)) && is_drained(visit);
-  stop_consuming(group, taken);
+  stop_consuming(visit, taken);
 
   if (drained || (group->max_concurrency && is_listed_in_vain(group)))
     rota__group_unlist(group);
   if (!taken)
     rota__visit_pause(visit);
   else if (group->max_queued)
-    rota__group_count_out(group);
+    group->hooks->count_out(group);
   return taken;
 }
 
 static bool should_stand_back(const struct visit *visit, const struct rotation *rotation) {
-  return visit->has_caught_up && load_relaxed(&rotation->listed) <= 1;
+  return visit->is_at_tail && load_relaxed(&rotation->listed) <= 1;
 }
 
 static bool may_stay(const struct visit *visit, const struct rotation *rotation, bool move_on) {
@@ -160,14 +164,14 @@ static bool may_stay(const struct visit *visit, const struct rotation *rotation,
   bool listed = load_relaxed(&visit->group->state) & GROUP_LISTED;
   if (move_on && load_relaxed(&rotation->listed) > (listed ? 1 : 0))
     return false;
-  return listed || visit->has_permit;
+  return listed || visit->has_place;
 }
 
 static NOINLINE bool take_from_next_group(struct visit *visit, struct rotation *rotation,
                                           bool move_on, struct job *job, struct deque *runs) {
   rota__visit_pause(visit);
   bool stands_back = should_stand_back(visit, rotation);
-  visit->has_caught_up = false;
+  visit->is_at_tail = false;
   for (unsigned left = stands_back ? 0 : atomic_load(&rotation->listed); left > 0; left--) {
     struct group *group = rota__rotation_next(rotation, move_on ? visit->group : NULL);
     if (!group)

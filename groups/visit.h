@@ -1,6 +1,6 @@
 /* A worker's stay with one group: how it takes that group's tasks, and how it moves on.
  *
- * A visit holds a reference on the group, and for a limited group a permit, across consecutive
+ * A visit holds a reference on the group, and for a limited group a place, across consecutive
  * tasks, so that a task costs neither. Tasks are taken one at a time, which keeps their order
  * exact. Only when workers keep colliding on a group, which means that its tasks are tiny, does a
  * visit claim a run of them. The run goes on the worker's deque, where it can be stolen. */
@@ -14,11 +14,12 @@
 struct visit {
   struct group *group;
   uint64_t references;
-  bool has_permit;
-  unsigned collisions; /* lately */
+  bool has_place;
+  bool is_out_of_order; /* fixed: it serves overdue groups, which stay overdue until they empty */
+  unsigned collisions;  /* lately */
   /* It has reached the cell that a producer is writing. Its next try finds nothing, if there is no
    * other group, so that the worker stands back. */
-  bool has_caught_up;
+  bool is_at_tail;
 };
 
 /* Each job of a run holds a reference on its group, and names it in `origin` with the low bit
@@ -31,14 +32,14 @@ static inline struct group *job_claimed_from(const struct job *job) {
 /* Takes over one reference on `group`, which may be NULL, ending any visit to another. */
 void rota__visit_move(struct visit *visit, struct group *group);
 
-/* Gives back the permit, if the visit has one. That may list the group. */
+/* Gives back the place, if the visit has one. That may list the group. */
 void rota__visit_pause(struct visit *visit);
 
 /* Takes the visited group's next task. `runs`, if not NULL, is where a run may go. */
 bool rota__visit_take(struct visit *visit, struct job *job, struct deque *runs);
 
 /* Takes the next task of the rotation: from the visited group while it has any, unless
- * `move_on`, else from the next group in turn. */
+ * `move_on`, else from the next group in order. */
 bool rota__visit_next(struct visit *visit, struct rotation *rotation, bool move_on, struct job *job,
                       struct deque *runs);
 

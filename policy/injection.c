@@ -1,75 +1,137 @@
-/* Tells a worker that sleeps in the kernel from one that computes or was preempted.
+/* A worker that sleeps in the kernel is replaced, with two exceptions.
  *
- * Little CPU time alone proves nothing, because a preempted thread gets little too, and another
- * thread would only make that worse. So a sample counts as asleep only if the kernel also says that
- * the thread is waiting. Two such samples in a row give the verdict, and full evidence.
+ * It may be queueing for a lock, and its replacement would only join the queue. So workers that
+ * take short naps are replaced up to a ceiling, which doubles while that raises throughput and
+ * halves while it does not.
  *
- * A thread that sleeps in short naps is sometimes caught between two of them, so the verdict
- * survives one sample against it. Such a sample costs twice what a sleeping one earns: when the
- * injected workers fill the CPUs, and a third of the samples find them runnable, verdicts lapse
- * and injection stops. */
+ * It may be waiting for a program that it has started, and its replacement would start another. So
+ * nobody more is replaced once the system's load has grown to fill the CPUs, unless nothing moves.
+ */
 #include "policy/injection.h"
 
-enum {
-  SAMPLES_TO_VERDICT = 2,
-  FULL_EVIDENCE = 4,
-  AWAKE_PENALTY = 2,
-  /* A thread can be woken and then wait for a CPU, which its CPU time does not show. */
-  STATE_TRUSTED_NS = 32 * 1000 * 1000
-};
+#include "policy/counts.h"
+#include "policy/timing.h"
 
-/* Whether the thread has run for more than 1/`parts` of the time since the last sample. */
-static bool ran_for(const struct sleep_history *history, uint64_t now, uint64_t cpu_time,
-                    unsigned parts) {
-  return history->sampled_at && cpu_time - history->cpu_time > (now - history->sampled_at) / parts;
+enum { FIRST_CEILING = 4 }; /* for each slot */
+
+/* Whether throughput grew at least half as fast as the number of workers did. */
+static bool more_helped(struct trial fewer, struct trial more) {
+  return 2 * (more.rate - fewer.rate) * fewer.nappers >=
+         (more.nappers - fewer.nappers) * fewer.rate;
 }
 
-static bool is_busy(const struct sleep_history *history, uint64_t now, uint64_t cpu_time) {
-  return ran_for(history, now, cpu_time, 4);
+static void judge_trial(struct injection *injection, struct trial trial, unsigned share) {
+  struct trial last = injection->last;
+  bool has_grown = trial.nappers >= 1.5 * last.nappers;
+  if (!has_grown && 1.5 * trial.nappers > last.nappers)
+    return;
+  bool helps =
+      last.nappers == 0 || (has_grown ? more_helped(last, trial) : more_helped(trial, last));
+  unsigned nappers = (unsigned)(trial.nappers + 0.5);
+  /* At the bottom, the only thing left to try is more. */
+  bool goes_up = helps || nappers < 2 * share;
+  injection->ceiling = goes_up ? most(2 * nappers, 2 * share) : nappers / 2;
+  if (last.nappers == 0)
+    injection->ceiling = most(injection->ceiling, FIRST_CEILING * share);
+  injection->last = trial;
 }
 
-static bool has_not_stirred(const struct sleep_history *history, uint64_t now, uint64_t cpu_time) {
-  return history->evidence == FULL_EVIDENCE && cpu_time == history->cpu_time &&
-         now - history->state_read_at < STATE_TRUSTED_NS;
+static void begin_trial(struct injection *injection, const struct injection_facts *facts) {
+  injection->trial_began = facts->now;
+  injection->trial_finished = facts->finished;
+  injection->napper_time = 0;
 }
 
-bool rota__sleep_needs_state(const struct sleep_history *history, uint64_t now, uint64_t cpu_time) {
-  return !is_busy(history, now, cpu_time) && !has_not_stirred(history, now, cpu_time);
+static void adjust_ceiling(struct injection *injection, const struct slot_counts *counts,
+                           const struct injection_facts *facts) {
+  unsigned nappers = counts->seats[SEAT_NAPPING];
+  uint64_t now = facts->now;
+  /* With nothing running, or nothing finishing for long, there is no throughput to lose. */
+  if (facts->has_backlog && injection->finished_at != now &&
+      (!facts->has_runnable || now - injection->finished_at >= STUCK_AFTER))
+    injection->ceiling = most(injection->ceiling, nappers);
+
+  injection->napper_time +=
+      least(nappers, injection->ceiling) * (double)(now - injection->ticked_at);
+  uint64_t finished = facts->finished - injection->trial_finished;
+  uint64_t length = now - injection->trial_began;
+  bool is_complete = length >= TICK && finished >= nappers;
+  if (is_complete && facts->has_backlog && injection->napper_time > 0)
+    judge_trial(
+        injection,
+        (struct trial){injection->napper_time / (double)length, (double)finished / (double)length},
+        counts->share);
+  if (is_complete || !facts->has_backlog)
+    begin_trial(injection, facts);
 }
 
-static void found_asleep(struct sleep_history *history, uint64_t now) {
-  if (!history->evidence)
-    history->asleep_since = now;
-  if (history->evidence < FULL_EVIDENCE)
-    history->evidence++;
-  if (!history->asleep && history->evidence == SAMPLES_TO_VERDICT) {
-    history->asleep = true;
-    history->evidence = FULL_EVIDENCE;
+/* Each step that is taken in spite of the load doubles the wait for the next. Otherwise programs
+ * that take long would pile up, and take ever longer. */
+static bool cpus_allow_more(struct injection *injection, const struct injection_facts *facts) {
+  if (facts->load < injection->full_load)
+    return true;
+  if (facts->now - later(injection->finished_at, injection->patience_from) < injection->patience)
+    return false;
+  injection->full_load = facts->load + 1;
+  injection->patience *= 2;
+  injection->patience_from = facts->now;
+  return true;
+}
+
+static unsigned count_injected(struct injection *injection, const struct slot_counts *counts,
+                               const struct injection_facts *facts) {
+  if (sleepers(counts) == 0 || !counts->range.automatic) {
+    injection->ceiling = 0;
+    return sleepers(counts);
   }
-}
-
-static void found_awake(struct sleep_history *history, uint64_t now, unsigned penalty) {
-  history->evidence = history->evidence > penalty ? history->evidence - penalty : 0;
-  history->asleep = history->evidence > 0;
-  history->asleep_since = now;
-}
-
-void rota__sleep_record(struct sleep_history *history, uint64_t now, uint64_t cpu_time,
-                        bool in_kernel_wait) {
-  if (rota__sleep_needs_state(history, now, cpu_time)) {
-    history->state_read_at = now;
-    if (in_kernel_wait)
-      found_asleep(history, now);
-    else
-      found_awake(history, now, AWAKE_PENALTY);
-  } else if (is_busy(history, now, cpu_time)) {
-    found_awake(history, now, ran_for(history, now, cpu_time, 2) ? FULL_EVIDENCE : AWAKE_PENALTY);
+  if (injection->ceiling == 0) {
+    injection->ceiling = FIRST_CEILING * counts->share;
+    injection->last = (struct trial){0};
+    /* Load that was there already is not of the sleepers' making. */
+    injection->full_load = most(facts->cpus, facts->load + 1);
+    injection->patience = STUCK_AFTER;
+    injection->patience_from = facts->now;
+    begin_trial(injection, facts);
+  } else {
+    adjust_ceiling(injection, counts, facts);
   }
-  history->sampled_at = now;
-  history->cpu_time = cpu_time;
+  unsigned wanted =
+      counts->seats[SEAT_ASLEEP] + least(counts->seats[SEAT_NAPPING], injection->ceiling);
+  unsigned in_use = minus(counts->held, counts->share + counts->extra);
+  unsigned granted = most(in_use, counts->share);
+  return wanted <= granted || cpus_allow_more(injection, facts) ? wanted : granted;
 }
 
-unsigned rota__injected_limit(const struct slot_range *range, unsigned share, unsigned asleep) {
-  unsigned limit = share + (asleep < MAX_INJECTED ? asleep : MAX_INJECTED);
-  return range->automatic || limit < range->max ? limit : range->max;
+/* Queued tasks may not need the mutex, and its holder may even be waiting for one of them. So
+ * unless tasks finish, and their workers go on to the queued ones, the crowd must grow. */
+static unsigned count_crowd(struct injection *injection, const struct slot_counts *counts,
+                            const struct injection_facts *facts) {
+  unsigned crowd = least(counts->verdict.crowd, counts->seats[SEAT_LOCKED_OUT]);
+  uint64_t now = facts->now;
+  if (!facts->has_backlog || !rota__is_crowded(counts) || injection->finished_at == now) {
+    if (injection->finished_at == now)
+      injection->crowd_patience = 0;
+    return crowd;
+  }
+  bool changes_hands = facts->resumed != injection->resumed;
+  if (!changes_hands && !facts->lock_holder_runs)
+    return 2 * counts->seats[SEAT_LOCKED_OUT];
+  if (changes_hands || !injection->crowd_patience)
+    injection->crowd_patience = OVERDUE_AFTER;
+  if (now - later(injection->crowd_grew_at, injection->finished_at) < injection->crowd_patience)
+    return crowd;
+  injection->crowd_grew_at = now;
+  injection->crowd_patience *= 2;
+  return crowd + counts->share;
+}
+
+void rota__injection_tick(struct injection *injection, const struct slot_counts *counts,
+                          const struct injection_facts *facts, struct verdict *verdict) {
+  if (!injection->ticked_at || facts->finished != injection->finished)
+    injection->finished_at = facts->now;
+  verdict->injected = count_injected(injection, counts, facts);
+  verdict->crowd = count_crowd(injection, counts, facts);
+  injection->ticked_at = facts->now;
+  injection->finished = facts->finished;
+  injection->resumed = facts->resumed;
 }

@@ -1,30 +1,44 @@
-/* When a worker counts as asleep in the kernel, and how many slots that earns. Pure functions. */
+/* When more threads help: in place of workers that sleep in the kernel, and in place of tasks that
+ * wait for a mutex. Pure functions, which the monitor calls at each tick. */
 #ifndef ROTA_POLICY_INJECTION_H
 #define ROTA_POLICY_INJECTION_H
 
-#include "policy/shares.h"
+#include "policy/dispatch.h"
 
-enum { MAX_INJECTED = 512 };
-
-/* What the samples of one thread have shown so far. All zeros: no sample yet. */
-struct sleep_history {
-  uint64_t sampled_at;    /* ns */
-  uint64_t cpu_time;      /* ns that the thread had run by then */
-  uint64_t asleep_since;  /* ns; while `asleep`, no later sample has found it awake */
-  uint64_t state_read_at; /* ns */
-  unsigned evidence;
-  bool asleep; /* the verdict */
+struct injection_facts {
+  uint64_t now;
+  uint64_t finished;     /* tasks and pieces of work, so far */
+  uint64_t resumed;      /* tasks, so far */
+  bool has_backlog;      /* work waits for a slot */
+  bool has_runnable;     /* a slot holder was running just now, or waiting for a CPU */
+  bool lock_holder_runs; /* so was the holder of the mutex that a task last had to wait for */
+  unsigned cpus;
+  unsigned load; /* runnable threads in the system, other than Rota's working ones */
 };
 
-/* Whether this sample needs the thread's state from the kernel, which costs far more than its CPU
- * time does. */
-bool rota__sleep_needs_state(const struct sleep_history *history, uint64_t now, uint64_t cpu_time);
+/* How throughput went with a certain number of workers in place of nappers. */
+struct trial {
+  double nappers, rate;
+};
 
-/* Adds a sample. `in_kernel_wait` is read only if rota__sleep_needs_state() said so. */
-void rota__sleep_record(struct sleep_history *history, uint64_t now, uint64_t cpu_time,
-                        bool in_kernel_wait);
+/* What the ticks so far have shown. All zeros at the start of a watch. */
+struct injection {
+  uint64_t ticked_at, finished, resumed; /* at the last tick */
+  uint64_t finished_at;                  /* when `finished` last grew */
 
-/* A scheduler's slots, given its share and how many holders are asleep. */
-unsigned rota__injected_limit(const struct slot_range *range, unsigned share, unsigned asleep);
+  unsigned ceiling;                     /* the most nappers to replace; 0 until a holder sleeps */
+  struct trial last;                    /* complete */
+  uint64_t trial_began, trial_finished; /* of the one under way */
+  double napper_time;                   /* likewise */
+
+  unsigned full_load;               /* at this load the CPUs count as busy */
+  uint64_t patience, patience_from; /* then one more step needs this long with nothing finished */
+
+  uint64_t crowd_patience, crowd_grew_at;
+};
+
+/* Sets `injected` and `crowd` in `verdict`, which starts as a copy of the one in `counts`. */
+void rota__injection_tick(struct injection *injection, const struct slot_counts *counts,
+                          const struct injection_facts *facts, struct verdict *verdict);
 
 #endif

@@ -3,7 +3,9 @@
  * each other: a default gives way instead. */
 #include "policy/settings.h"
 
-enum { DEFAULT_MAX_THREADS = 10000, DEFAULT_RETIRE_AFTER_MS = 10000 };
+#include "policy/timing.h"
+
+enum { DEFAULT_MAX_THREADS = 10000 };
 
 static bool enums_are_valid(const rota_policy *policy) {
   int priority = (int)policy->priority;
@@ -44,7 +46,7 @@ unsigned rota__policy_max_threads(const rota_policy *policy) {
 }
 
 uint64_t rota__policy_retire_after_ms(const rota_policy *policy) {
-  return policy->retire_after_ms ? policy->retire_after_ms : DEFAULT_RETIRE_AFTER_MS;
+  return policy->retire_after_ms ? policy->retire_after_ms : RETIRE_AFTER / MILLISECOND;
 }
 
 size_t rota__policy_stack_size(const rota_policy *policy) {

@@ -1,12 +1,13 @@
 /* Divides whole CPUs, then turns each claim's CPUs into slots.
  *
- * The ranks take turns from the highest down, so a lower one sees only what is left. Within a rank
+ * The ranks are served from the highest down, so a lower one sees only what is left. Within a rank
  * the minimums are paid for first, as far as the CPUs last; a claim gets its minimum of slots
  * whether it was paid for or not. The rest is poured like water: at a given level each claim holds
  * level x its maximum, rounded to the nearest CPU and cut off at what it wants. Bisection finds the
  * level that uses the CPUs up, in at most 35 passes over the claims and with no sorting. */
 #include "policy/shares.h"
 
+#include "policy/counts.h"
 #include "policy/settings.h"
 
 enum {
@@ -14,14 +15,6 @@ enum {
   /* Levels are fixed-point, and so fine that one step adds at most one CPU to any claim. */
   LEVEL_BITS = 24
 };
-
-static unsigned least(unsigned a, unsigned b) {
-  return a < b ? a : b;
-}
-
-static unsigned most(unsigned a, unsigned b) {
-  return a > b ? a : b;
-}
 
 static unsigned divide_up(unsigned dividend, unsigned divisor) {
   return (dividend + divisor - 1) / divisor;
@@ -131,19 +124,19 @@ static unsigned divide_among_peers(struct share_claim *peers, unsigned cpus) {
 void rota__shares_divide(struct share_claim *claims, unsigned cpus) {
   struct share_claim *peers[RANKS] = {0};
   struct share_claim **ends[RANKS];
-  for (int turn = 0; turn < RANKS; turn++)
-    ends[turn] = &peers[turn];
+  for (int tier = 0; tier < RANKS; tier++)
+    ends[tier] = &peers[tier];
 
   for (struct share_claim *claim = claims; claim; claim = claim->next) {
     claim->slots = 0;
     if (!claim->demand)
       continue;
-    int turn = ROTA_PRIORITY_HIGHEST - claim->rank;
+    int tier = ROTA_PRIORITY_HIGHEST - claim->rank;
     claim->next_peer = NULL;
-    *ends[turn] = claim;
-    ends[turn] = &claim->next_peer;
+    *ends[tier] = claim;
+    ends[tier] = &claim->next_peer;
   }
 
-  for (int turn = 0; turn < RANKS; turn++)
-    cpus = divide_among_peers(peers[turn], cpus);
+  for (int tier = 0; tier < RANKS; tier++)
+    cpus = divide_among_peers(peers[tier], cpus);
 }

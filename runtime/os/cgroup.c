@@ -70,7 +70,7 @@ static long long read_number(const char *directory, const char *name, int word) 
   char text[64];
   if (!join_path(path, directory, "/", name))
     return 0;
-  read_file_start(path, text, sizeof text);
+  rota__os_read_file_start(path, text, sizeof text);
   const char *start = word ? text + strcspn(text, " ") : text;
   char *end = NULL;
   errno = 0;

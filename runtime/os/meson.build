@@ -1,1 +1,12 @@
-sources += files('cgroup.c', 'cpus.c', 'fence.c', 'forks.c', 'placement.c', 'thread.c')
+sources += files(
+  'cgroup.c',
+  'files.c',
+  'generation.c',
+  'guards.c',
+  'inspect.c',
+  'lock.c',
+  'memory.c',
+  'placement.c',
+  'sleep.c',
+  'thread.c',
+)

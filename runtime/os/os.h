@@ -1,16 +1,39 @@
-/* The only Linux-specific calls. None of them changes errno. */
+/* Every call that the library makes of the system, other than through libuv and C's own library.
+ * None of them changes errno, and none is a pthread_cancel point. */
 #ifndef ROTA_RUNTIME_OS_OS_H
 #define ROTA_RUNTIME_OS_OS_H
 
+#include "policy/sleep.h"
+#include "policy/timing.h"
+
 #include <rota/policy.h>
 
+#include <signal.h>
+#include <stdatomic.h>
 #include <time.h>
 #include <uv.h>
 
-/* CPUs (cpus.c). */
+/* Reads the clock only for a finite timeout. */
+static inline uint64_t deadline_after(uint64_t timeout_ms) {
+  return timeout_ms == ROTA_FOREVER ? NEVER : time_plus_ms(uv_hrtime(), timeout_ms);
+}
 
-/* The least of the main thread's affinity mask and the cgroup quotas: 1 to ROTA_MAX_CPUS. */
-unsigned rota__os_cpu_count(void);
+/* Looking at threads and CPUs (inspect.c). */
+
+/* Names a thread. It is safe to use after the thread has exited. */
+struct os_thread_ref {
+  int id;
+  int proc_id; /* differs if /proc belongs to another PID namespace */
+  clockid_t cpu_clock;
+};
+struct os_thread_ref rota__os_thread_self(void);
+uint64_t rota__os_thread_cpu_time(struct os_thread_ref thread); /* 0 if it is gone */
+enum thread_state rota__os_thread_state(struct os_thread_ref thread);
+
+/* How many threads in the whole system are running or waiting for a CPU; 0 if it does not say. */
+unsigned rota__os_load(void);
+
+int rota__os_process_id(void); /* also the id of its main thread */
 
 /* Placement (placement.c): what a new thread inherits from the one that starts it. */
 
@@ -20,35 +43,52 @@ struct os_placement {
   int nice;
   uint64_t affinity[ROTA_MAX_CPUS / 64];
 };
-void rota__os_placement_of_process(struct os_placement *out); /* its main thread's */
-void rota__os_placement_of_caller(struct os_placement *out);
+void rota__os_placement_of(struct os_placement *out, int thread_id); /* 0: the caller */
 bool rota__os_placement_equal(const struct os_placement *a, const struct os_placement *b);
 
-/* Where a policy's workers belong, given the process's placement. For ROTA_PRIORITY_INHERIT the
- * caller is the creator. Returns 0, or ROTA_EINVAL if the affinity names no usable CPU. */
+/* Takes each part (class, nice, affinity) from `after` in which that differs from `before`. */
+void rota__os_placement_follow(struct os_placement *placement, const struct os_placement *before,
+                               const struct os_placement *after);
+
+/* Where a policy's workers belong, given the process's placement and that of the scheduler's
+ * creator. If the affinity names no usable CPU, it gives them the process's and returns
+ * ROTA_EINVAL. */
 int rota__os_placement_for(struct os_placement *out, const rota_policy *policy,
-                           const struct os_placement *process);
+                           const struct os_placement *process, const struct os_placement *creator);
 
 /* The ROTA_PRIORITY_IDLE to _HIGHEST that `placement` is nearest to. */
 int rota__os_placement_rank(const struct os_placement *placement,
                             const struct os_placement *process);
 
 /* Moves the calling thread, and makes no call for what is already right. Returns false if the
- * system refused the priority. */
+ * system refused any of the priority. */
 bool rota__os_placement_apply(const struct os_placement *wanted);
 
 /* Whether the system would let a thread at the process's placement take this priority. */
 bool rota__os_priority_allowed(const struct os_placement *wanted,
                                const struct os_placement *process);
 
+/* The least of the placement's CPUs and the cgroup quotas: 1 to ROTA_MAX_CPUS. */
+unsigned rota__os_cpu_count(const struct os_placement *process);
+
 /* Threads (thread.c). */
 
-/* Starts a thread that blocks asynchronous signals, except SIGPROF. Thread-local variables come on
- * top of `stack_size`; 0 is the system's. Returns 0 or ROTA_ETHREAD. */
+struct os_signal_mask {
+  sigset_t blocked;
+};
+void rota__os_signal_mask_get(struct os_signal_mask *out);
+void rota__os_signal_mask_set(const struct os_signal_mask *mask);
+
+/* Starts a thread that blocks every signal. Thread-local variables come on top of `stack_size`; 0
+ * is the system's, but at least 8 MiB. Returns 0 or ROTA_ETHREAD. */
 int rota__os_thread_start(uv_thread_t *thread, size_t stack_size, void (*main)(void *), void *arg);
 
 /* Joins `thread` only if it has exited, thread-local destructors and all. */
 bool rota__os_thread_try_join(uv_thread_t thread);
+void rota__os_thread_join(uv_thread_t thread);
+
+/* Has `fn(arg)` called as this thread exits. `fn` is the same for all. False without memory. */
+bool rota__os_thread_at_exit(void (*fn)(void *arg), void *arg);
 
 /* Names the calling thread; a long name is cut at a character boundary. */
 void rota__os_thread_set_name(const char *name);
@@ -59,24 +99,52 @@ void rota__os_thread_get_name(char name[OS_THREAD_NAME_SIZE]);
  * keep the answer. */
 bool rota__os_thread_stack(uintptr_t *lowest, size_t *size);
 
-/* Names a thread to the two calls below, which are safe after it has exited. */
-struct os_thread_ref {
-  int tid;
-  clockid_t cpu_clock;
-};
-struct os_thread_ref rota__os_thread_self(void);
-uint64_t rota__os_thread_cpu_time(struct os_thread_ref thread);   /* ns; 0 if it is gone */
-bool rota__os_thread_in_kernel_wait(struct os_thread_ref thread); /* false if gone or unknown */
+/* Sleeping (sleep.c). */
 
-/* uv_sem_wait with a deadline on uv_hrtime's clock, which libuv lacks; UINT64_MAX is none.
- * Survives signals. Returns false on timeout. */
-bool rota__os_sem_wait_until(uv_sem_t *semaphore, uint64_t deadline_ns);
+/* uv_sem_wait with a deadline, which libuv lacks. It may be NEVER, or 0 to poll. Returns false on
+ * timeout, and not for a signal. */
+bool rota__os_sem_wait_until(uv_sem_t *semaphore, uint64_t deadline);
 
-/* Fences (fence.c). */
+/* For lock.c. The first sleeps if the word still has `value`, and may return for no reason. The
+ * second does not touch the word, which may be gone. */
+void rota__os_sleep_on(_Atomic uint32_t *word, uint32_t value);
+void rota__os_wake_one(_Atomic uint32_t *word);
+
+/* A sleep that nobody can end. A signal may. */
+void rota__os_doze(uint64_t ns);
+void rota__os_yield(void);
+
+/* Memory (memory.c). */
+
+/* For a table that is filled from end to end. A very large one gets a mapping of its own with huge
+ * pages, since faulting it in page by page would cost more than filling it. The first is zeroed.
+ * Both return NULL without memory. */
+void *rota__os_alloc_table(size_t size);
+void rota__os_free_table(void *memory, size_t size);
+void *rota__os_alloc_scratch(size_t size);
+void rota__os_free_scratch(void *memory, size_t size);
 
 /* Has every thread of the process pass a full fence. */
 void rota__os_fence_all_threads(void);
 /* Whether that takes microseconds, as far as is known. Without the kernel's help it takes 10 ms. */
 bool rota__os_fence_is_quick(void);
+
+/* Files (files.c). */
+
+/* One line on stderr. Not through stdio, whose lock a stalled task may hold. */
+void rota__os_print_error(const char *message);
+
+/* Creates or empties a file, to append to. Returns a descriptor, or a libuv error code: UV_EBUSY if
+ * another process has it open through this call. */
+int rota__os_file_create(const char *path);
+/* These return 0 or a libuv error code. */
+int rota__os_file_append(int file, const char *text, size_t size);
+int rota__os_file_close(int file);
+
+/* A bell is a descriptor that is readable from when it is rung until it is silenced. It never
+ * blocks. Opening one returns -1 on failure. */
+int rota__os_bell_open(void);
+void rota__os_bell_ring(int bell);
+void rota__os_bell_silence(int bell);
 
 #endif

@@ -6,11 +6,12 @@
 #include "runtime/os/os.h"
 
 #include "policy/settings.h"
-#include "runtime/os/affinity.h"
-#include "runtime/os/keep_errno.h"
+#include "runtime/os/cgroup.h"
+#include "runtime/os/guards.h"
 
 #include <linux/capability.h>
 #include <pthread.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -38,14 +39,13 @@ static int nice_of(pid_t thread) {
   return errno ? 0 : nice;
 }
 
-/* `thread` is a thread id, or 0 for the caller. */
-static void read_placement(struct os_placement *out, pid_t thread) {
+void rota__os_placement_of(struct os_placement *out, int thread_id) {
   KEEP_ERRNO;
-  int sched_policy = sched_getscheduler(thread);
+  int sched_policy = sched_getscheduler(thread_id);
   if (sched_policy < 0)
     sched_policy = SCHED_OTHER;
   *out = (struct os_placement){.sched_policy = sched_policy & ~SCHED_RESET_ON_FORK,
-                               .nice = nice_of(thread)};
+                               .nice = nice_of(thread_id)};
 
   /* With this flag a thread passes on no raised priority. */
   if (sched_policy & SCHED_RESET_ON_FORK) {
@@ -56,19 +56,20 @@ static void read_placement(struct os_placement *out, pid_t thread) {
   }
 
   struct sched_param parameters;
-  if (is_real_time(out->sched_policy) && sched_getparam(thread, &parameters) == 0)
+  if (is_real_time(out->sched_policy) && sched_getparam(thread_id, &parameters) == 0)
     out->real_time_priority = parameters.sched_priority;
 
-  struct kernel_mask mask = affinity_of(thread);
-  memcpy(out->affinity, mask.sets, sizeof out->affinity);
+  /* The kernel refuses a mask too small for every CPU that it could have, which is up to 8,192. */
+  cpu_set_t sets[8192 / CPU_SETSIZE] = {0};
+  sched_getaffinity(thread_id, sizeof sets, sets);
+  memcpy(out->affinity, sets, sizeof out->affinity);
 }
 
-void rota__os_placement_of_process(struct os_placement *out) {
-  read_placement(out, getpid());
-}
-
-void rota__os_placement_of_caller(struct os_placement *out) {
-  read_placement(out, 0);
+unsigned rota__os_cpu_count(const struct os_placement *process) {
+  KEEP_ERRNO;
+  DEFER_CANCEL;
+  int cpus = CPU_COUNT_S(sizeof process->affinity, (const cpu_set_t *)process->affinity);
+  return cpus <= 1 ? 1 : rota__os_cgroup_limit("", (unsigned)cpus);
 }
 
 static bool same_class(const struct os_placement *a, const struct os_placement *b) {
@@ -83,6 +84,21 @@ bool rota__os_placement_equal(const struct os_placement *a, const struct os_plac
   return same_class(a, b) && a->nice == b->nice && same_affinity(a, b);
 }
 
+static void take_class(struct os_placement *placement, const struct os_placement *from) {
+  placement->sched_policy = from->sched_policy;
+  placement->real_time_priority = from->real_time_priority;
+}
+
+void rota__os_placement_follow(struct os_placement *placement, const struct os_placement *before,
+                               const struct os_placement *after) {
+  if (!same_class(before, after))
+    take_class(placement, after);
+  if (before->nice != after->nice)
+    placement->nice = after->nice;
+  if (!same_affinity(before, after))
+    memcpy(placement->affinity, after->affinity, sizeof placement->affinity);
+}
+
 static void step_nice(struct os_placement *placement, int step) {
   placement->nice += step;
   if (placement->nice < STRONGEST_NICE)
@@ -91,7 +107,8 @@ static void step_nice(struct os_placement *placement, int step) {
     placement->nice = WEAKEST_NICE;
 }
 
-static void take_priority(struct os_placement *placement, rota_priority priority) {
+static void take_priority(struct os_placement *placement, rota_priority priority,
+                          const struct os_placement *creator) {
   switch (priority) {
   case ROTA_PRIORITY_IDLE:
     placement->sched_policy = SCHED_IDLE;
@@ -113,22 +130,24 @@ static void take_priority(struct os_placement *placement, rota_priority priority
     step_nice(placement, HIGHEST_NICE_STEP);
     break;
   case ROTA_PRIORITY_INHERIT:
-    rota__os_placement_of_caller(placement);
+    take_class(placement, creator);
+    placement->nice = creator->nice;
     break;
   }
 }
 
 int rota__os_placement_for(struct os_placement *out, const rota_policy *policy,
-                           const struct os_placement *process) {
-  struct os_placement placement = *process;
-  take_priority(&placement, policy->priority);
-
-  bool narrowed = rota__policy_has_affinity(policy);
+                           const struct os_placement *process, const struct os_placement *creator) {
+  *out = *process;
+  take_priority(out, policy->priority, creator);
+  if (!rota__policy_has_affinity(policy))
+    return 0;
+  uint64_t usable[ROTA_MAX_CPUS / 64];
   for (size_t i = 0; i < ROTA_MAX_CPUS / 64; i++)
-    placement.affinity[i] = process->affinity[i] & (narrowed ? policy->affinity[i] : UINT64_MAX);
-  if (narrowed && ALL_ZERO(placement.affinity))
+    usable[i] = process->affinity[i] & policy->affinity[i];
+  if (ALL_ZERO(usable))
     return ROTA_EINVAL;
-  *out = placement;
+  memcpy(out->affinity, usable, sizeof usable);
   return 0;
 }
 
@@ -157,17 +176,17 @@ int rota__os_placement_rank(const struct os_placement *placement,
 bool rota__os_placement_apply(const struct os_placement *wanted) {
   KEEP_ERRNO;
   struct os_placement current;
-  rota__os_placement_of_caller(&current);
+  rota__os_placement_of(&current, 0);
 
   /* This fails if the CPUs have been taken from the process since; then any CPU will have to do. */
   if (!same_affinity(&current, wanted))
     sched_setaffinity(0, sizeof wanted->affinity, (const cpu_set_t *)wanted->affinity);
 
-  if (current.nice != wanted->nice && setpriority(PRIO_PROCESS, 0, wanted->nice) != 0)
-    return false;
+  bool has_nice = current.nice == wanted->nice || setpriority(PRIO_PROCESS, 0, wanted->nice) == 0;
   struct sched_param parameters = {.sched_priority = wanted->real_time_priority};
-  return same_class(&current, wanted) ||
-         pthread_setschedparam(pthread_self(), wanted->sched_policy, &parameters) == 0;
+  bool has_class = same_class(&current, wanted) ||
+                   pthread_setschedparam(pthread_self(), wanted->sched_policy, &parameters) == 0;
+  return has_nice && has_class;
 }
 
 static bool limit_reaches(unsigned resource, int needed) {

@@ -1,18 +1,16 @@
-/* Starts, joins, names and watches threads: the parts that libuv 1.44 has no call for. */
+/* Starts, joins and names threads: the parts that libuv 1.44 has no call for. */
 #include "runtime/os/os.h"
 
-#include "runtime/os/files.h"
-#include "runtime/os/keep_errno.h"
+#include "runtime/os/guards.h"
 
 #include <link.h>
 #include <pthread.h>
-#include <semaphore.h>
-#include <signal.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { NS_PER_SECOND = 1000 * 1000 * 1000, MAX_NAME_BYTES = 15 };
+enum { MAX_NAME_BYTES = OS_THREAD_NAME_SIZE - 1 };
+
+/* What the usual limit gives. With no limit, the C library would give only a quarter of it. */
+#define SMALLEST_DEFAULT_STACK ((size_t)8 << 20)
 
 /* Written once, under `stacks_measured`. */
 static uv_once_t stacks_measured = UV_ONCE_INIT;
@@ -35,16 +33,15 @@ static void measure_stacks(void) {
   pthread_attr_init(&defaults);
   pthread_attr_getstacksize(&defaults, &system_stack_size);
   pthread_attr_destroy(&defaults);
+  system_stack_size = later(system_stack_size, SMALLEST_DEFAULT_STACK);
 }
 
-/* A fault whose signal is blocked kills the process without running the user's handler, and a
- * profiler's samples belong to the thread that used the CPU. */
-static void fill_asynchronous_signals(sigset_t *signals) {
-  static const int left_open[] = {SIGSEGV, SIGBUS, SIGFPE,  SIGILL,
-                                  SIGTRAP, SIGSYS, SIGABRT, SIGPROF};
-  sigfillset(signals);
-  for (size_t i = 0; i < sizeof left_open / sizeof left_open[0]; i++)
-    sigdelset(signals, left_open[i]);
+void rota__os_signal_mask_get(struct os_signal_mask *out) {
+  pthread_sigmask(SIG_BLOCK, NULL, &out->blocked);
+}
+
+void rota__os_signal_mask_set(const struct os_signal_mask *mask) {
+  pthread_sigmask(SIG_SETMASK, &mask->blocked, NULL);
 }
 
 int rota__os_thread_start(uv_thread_t *thread, size_t stack_size, void (*main)(void *), void *arg) {
@@ -61,7 +58,7 @@ int rota__os_thread_start(uv_thread_t *thread, size_t stack_size, void (*main)(v
   /* The thread inherits the mask, so no signal can reach it before its first instruction. */
   sigset_t blocked;
   sigset_t previous;
-  fill_asynchronous_signals(&blocked);
+  sigfillset(&blocked);
   pthread_sigmask(SIG_SETMASK, &blocked, &previous);
   int error = uv_thread_create_ex(thread, &options, main, arg);
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
@@ -71,6 +68,30 @@ int rota__os_thread_start(uv_thread_t *thread, size_t stack_size, void (*main)(v
 bool rota__os_thread_try_join(uv_thread_t thread) {
   KEEP_ERRNO;
   return pthread_tryjoin_np(thread, NULL) == 0;
+}
+
+void rota__os_thread_join(uv_thread_t thread) {
+  KEEP_ERRNO;
+  DEFER_CANCEL;
+  (void)uv_thread_join(&thread);
+}
+
+/* libuv's keys have no destructor. Written once, under `exit_key_made`. */
+static uv_once_t exit_key_made = UV_ONCE_INIT;
+static pthread_key_t exit_key;
+static bool has_exit_key;
+static _Atomic(void (*)(void *arg)) exit_fn;
+
+static void make_exit_key(void) {
+  has_exit_key = pthread_key_create(&exit_key, atomic_load(&exit_fn)) == 0;
+}
+
+bool rota__os_thread_at_exit(void (*fn)(void *arg), void *arg) {
+  KEEP_ERRNO;
+  if (!atomic_load(&exit_fn))
+    atomic_store(&exit_fn, fn);
+  uv_once(&exit_key_made, make_exit_key);
+  return has_exit_key && pthread_setspecific(exit_key, arg) == 0;
 }
 
 static bool continues_character(char byte) {
@@ -102,48 +123,5 @@ bool rota__os_thread_stack(uintptr_t *lowest, size_t *size) {
   pthread_attr_getstack(&attributes, &address, size);
   pthread_attr_destroy(&attributes);
   *lowest = (uintptr_t)address;
-  return true;
-}
-
-struct os_thread_ref rota__os_thread_self(void) {
-  struct os_thread_ref self = {.tid = gettid()};
-  pthread_getcpuclockid(pthread_self(), &self.cpu_clock);
-  return self;
-}
-
-uint64_t rota__os_thread_cpu_time(struct os_thread_ref thread) {
-  KEEP_ERRNO;
-  struct timespec used;
-  if (clock_gettime(thread.cpu_clock, &used) != 0)
-    return 0;
-  return ((uint64_t)used.tv_sec * NS_PER_SECOND) + (uint64_t)used.tv_nsec;
-}
-
-bool rota__os_thread_in_kernel_wait(struct os_thread_ref thread) {
-  KEEP_ERRNO;
-  char path[48];
-  char text[48];
-  (void)snprintf(path, sizeof path, "/proc/self/task/%d/stat", thread.tid);
-  read_file_start(path, text, sizeof text);
-  /* "TID (NAME) STATE" and then numbers. The name may hold brackets of its own. */
-  const char *name_end = strrchr(text, ')');
-  return name_end && name_end[1] == ' ' && (name_end[2] == 'S' || name_end[2] == 'D');
-}
-
-bool rota__os_sem_wait_until(uv_sem_t *semaphore, uint64_t deadline_ns) {
-  KEEP_ERRNO;
-  /* 68 years after boot is never, and may not fit a time_t. */
-  if (deadline_ns / NS_PER_SECOND > INT32_MAX) {
-    uv_sem_wait(semaphore);
-    return true;
-  }
-  struct timespec deadline = {.tv_sec = (time_t)(deadline_ns / NS_PER_SECOND),
-                              .tv_nsec = (long)(deadline_ns % NS_PER_SECOND)};
-  while (sem_clockwait(semaphore, CLOCK_MONOTONIC, &deadline) != 0)
-    if (errno != EINTR)
-      return false;
-  /* ThreadSanitizer does not know sem_clockwait, but takes this for an acquire of the post. */
-  int value = 0;
-  sem_getvalue(semaphore, &value);
   return true;
 }

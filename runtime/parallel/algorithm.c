@@ -2,9 +2,9 @@
 #include "runtime/parallel/algorithm.h"
 
 #include "policy/settings.h"
-#include "runtime/executor.h"
-#include "runtime/scheduler.h"
-#include "runtime/suspend.h"
+#include "runtime/scheduler/executor.h"
+#include "runtime/scheduler/scheduler.h"
+#include "runtime/pool/suspend.h"
 #include "runtime/task/join.h"
 
 #include <rota/process.h>

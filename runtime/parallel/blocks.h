@@ -3,7 +3,7 @@
 #ifndef ROTA_RUNTIME_PARALLEL_BLOCKS_H
 #define ROTA_RUNTIME_PARALLEL_BLOCKS_H
 
-#include "runtime/context.h"
+#include "runtime/context/strand.h"
 #include "runtime/parallel/algorithm.h"
 
 #define MAX_BLOCKS 4096U

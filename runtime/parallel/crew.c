@@ -4,8 +4,8 @@
  * the crew and waits only for those that have joined. An offer that runs later finds it closed. */
 #include "runtime/parallel/crew.h"
 
-#include "runtime/executor.h"
-#include "runtime/scheduler.h"
+#include "runtime/scheduler/executor.h"
+#include "runtime/scheduler/scheduler.h"
 #include "runtime/task/join.h"
 
 #include <stdlib.h>

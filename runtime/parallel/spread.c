@@ -11,7 +11,7 @@
 #include "runtime/parallel/algorithm.h"
 
 #include "runtime/parallel/crew.h"
-#include "runtime/suspend.h"
+#include "runtime/pool/suspend.h"
 
 #include <rota/fork.h>
 

@@ -4,10 +4,10 @@
  * A cancellation closes the channel, which is also what wakes an idle agent. That is done by an
  * ordinary token callback, so the monitor never has to submit to a user's executor. */
 #include "policy/settings.h"
-#include "runtime/current.h"
+#include "runtime/scheduler/current.h"
 #include "runtime/sync/channel.h"
 #include "runtime/task/cancel.h"
-#include "runtime/task/turn.h"
+#include "runtime/task/slice.h"
 
 #include <rota/task.h>
 #include <rota/token.h>

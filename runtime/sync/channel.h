@@ -2,7 +2,7 @@
 #ifndef ROTA_RUNTIME_SYNC_CHANNEL_H
 #define ROTA_RUNTIME_SYNC_CHANNEL_H
 
-#include "runtime/wait_list.h"
+#include "runtime/context/wait_list.h"
 
 #include <rota/channel.h>
 

@@ -4,7 +4,7 @@
  * An unlock that finds the mark wakes the oldest waiter and leaves the mutex free and unmarked;
  * that waiter puts the mark back when it locks or sleeps again. Handing the mutex over instead
  * would keep it idle for a whole wake-up, so that is done only for a waiter that is starving. */
-#include "runtime/wait_list.h"
+#include "runtime/context/wait_list.h"
 
 #include <rota/mutex.h>
 

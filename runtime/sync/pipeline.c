@@ -10,11 +10,11 @@
  * they are refused, or stuck in a limited group behind the caller. One may start after the call has
  * returned, which is why the state is counted and on the heap. */
 #include "policy/settings.h"
-#include "runtime/current.h"
-#include "runtime/suspend.h"
+#include "runtime/scheduler/current.h"
+#include "runtime/pool/suspend.h"
 #include "runtime/task/cancel.h"
 #include "runtime/task/join.h"
-#include "runtime/task/turn.h"
+#include "runtime/task/slice.h"
 
 #include <rota/pipeline.h>
 #include <rota/process.h>

@@ -1,7 +1,7 @@
 /* Walking a chain of frames for a cancellation, and stopping a frame. */
 #include "runtime/task/cancel.h"
 
-#include "runtime/context.h"
+#include "runtime/context/strand.h"
 
 #include <rota/token.h>
 

@@ -4,7 +4,7 @@
 #ifndef ROTA_RUNTIME_TASK_CANCEL_H
 #define ROTA_RUNTIME_TASK_CANCEL_H
 
-#include "runtime/frame.h"
+#include "runtime/context/frame.h"
 
 struct cancel_epoch {
   _Alignas(CACHE_LINE) _Atomic uint64_t value; /* never 0 */

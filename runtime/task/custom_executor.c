@@ -2,9 +2,9 @@
  * count covers all that needs the executor: references, holds, work that has yet to run and calls
  * of `submit` that have yet to return. */
 #include "policy/settings.h"
-#include "runtime/executor.h"
-#include "runtime/os/forks.h"
-#include "runtime/process.h"
+#include "runtime/scheduler/executor.h"
+#include "runtime/os/generation.h"
+#include "runtime/scheduler/process.h"
 
 #include <rota/custom_executor.h>
 #include <rota/executor.h>
@@ -30,7 +30,7 @@ static struct custom_executor *custom_of(rota_executor *executor) {
 }
 
 static bool is_inherited(const struct custom_executor *custom) {
-  return custom->forks != rota__forks;
+  return custom->forks != rota__generation;
 }
 
 static void drop_uses(struct custom_executor *custom, size_t count) {
@@ -87,7 +87,7 @@ int rota_executor_create(rota_executor **out, const rota_executor_options *optio
   *custom = (struct custom_executor){
       .executor = {.type = &custom_type, .max_concurrency = options->max_concurrency},
       .options = *options,
-      .forks = rota__forks,
+      .forks = rota__generation,
       .uses = 1,
   };
   *out = &custom->executor;

@@ -1,9 +1,9 @@
 /* Delayed and periodic tasks. Whoever takes the timer out of the heap delivers the task: the
  * monitor when it is due, or a cancel before that. */
-#include "runtime/process.h"
+#include "runtime/scheduler/process.h"
 #include "runtime/task/task.h"
 #include "runtime/task/token.h"
-#include "runtime/timer.h"
+#include "runtime/scheduler/timer.h"
 
 #include <stdlib.h>
 

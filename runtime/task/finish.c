@@ -1,6 +1,6 @@
 /* Publishing a task's end, and waiting for it. */
-#include "runtime/scheduler.h"
-#include "runtime/suspend.h"
+#include "runtime/scheduler/scheduler.h"
+#include "runtime/pool/suspend.h"
 #include "runtime/task/task.h"
 
 static struct task_listener *newest_listener(uintptr_t word) {

@@ -1,6 +1,6 @@
 /* rota_invoke: push the second half, call the first, and take the second back. This is the path
  * through the deque, and the rare turns of the hidden one in <rota/inline.h>. */
-#include "runtime/pool.h"
+#include "runtime/pool/pool.h"
 #include "runtime/task/join.h"
 
 #include <rota/fork.h>

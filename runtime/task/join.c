@@ -1,10 +1,10 @@
 /* Waiting for a join, running a stolen fork, and moving a call to another executor. */
 #include "runtime/task/join.h"
 
-#include "runtime/current.h"
-#include "runtime/guest.h"
-#include "runtime/scheduler.h"
-#include "runtime/suspend.h"
+#include "runtime/scheduler/current.h"
+#include "runtime/pool/guest.h"
+#include "runtime/scheduler/scheduler.h"
+#include "runtime/pool/suspend.h"
 #include "runtime/task/cancel.h"
 
 void rota__join_finish(struct join *join, int64_t count) {

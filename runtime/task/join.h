@@ -8,8 +8,8 @@
 #ifndef ROTA_RUNTIME_TASK_JOIN_H
 #define ROTA_RUNTIME_TASK_JOIN_H
 
-#include "runtime/fork.h"
-#include "runtime/waiter.h"
+#include "groups/fork.h"
+#include "runtime/context/waiter.h"
 
 static inline bool join_is_done(const struct join *join, int64_t own_count) {
   /* Acquire: pairs with rota__join_finish, so the jobs' writes are seen. */

@@ -1,6 +1,6 @@
 /* Queueing a task's steps, and running them. */
-#include "runtime/process.h"
-#include "runtime/scheduler.h"
+#include "runtime/scheduler/process.h"
+#include "runtime/scheduler/scheduler.h"
 #include "runtime/task/task.h"
 
 #include <rota/token.h>

@@ -1,10 +1,10 @@
 /* Scopes. A spawned task is one cell in a deque, and nothing else. The owner counts its own spawns
  * and runs in a plain number; a thief counts what it finishes as credit, spends that on its own
  * spawns, and settles with the shared count only when it leaves the scope. */
-#include "runtime/current.h"
-#include "runtime/guest.h"
-#include "runtime/scheduler.h"
-#include "runtime/suspend.h"
+#include "runtime/scheduler/current.h"
+#include "runtime/pool/guest.h"
+#include "runtime/scheduler/scheduler.h"
+#include "runtime/pool/suspend.h"
 #include "runtime/task/cancel.h"
 #include "runtime/task/join.h"
 

@@ -1,8 +1,8 @@
 /* Accepting a task, and its handle. Whatever can fail is done before the task can run, so that a
  * refused task leaves no trace. */
 #include "policy/settings.h"
-#include "runtime/current.h"
-#include "runtime/scheduler.h"
+#include "runtime/scheduler/current.h"
+#include "runtime/scheduler/scheduler.h"
 #include "runtime/task/task.h"
 
 #include <rota/executor.h>
@@ -32,7 +32,7 @@ rota_task *rota__task_make(struct context *context, uint32_t references) {
   task->frame.is_task = true;
   atomic_init(&task->references, references);
   atomic_init(&task->parts, 1);
-  task->forks = (uint8_t)rota__forks;
+  task->forks = (uint8_t)rota__generation;
   return task;
 }
 

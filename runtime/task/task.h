@@ -11,10 +11,10 @@
 #ifndef ROTA_RUNTIME_TASK_TASK_H
 #define ROTA_RUNTIME_TASK_TASK_H
 
-#include "runtime/monitor.h"
-#include "runtime/os/forks.h"
+#include "runtime/scheduler/monitor.h"
+#include "runtime/os/generation.h"
 #include "runtime/task/cancel.h"
-#include "runtime/wait_list.h"
+#include "runtime/context/wait_list.h"
 
 #include <rota/task.h>
 
@@ -67,7 +67,7 @@ struct rota_task {
   _Atomic uint32_t local_index; /* where it may be in a local queue */
   _Atomic uint8_t stage;        /* a start and a cancel race to swap it */
   uint8_t step, flags;
-  uint8_t forks; /* rota__forks when it was made */
+  uint8_t forks; /* rota__generation when it was made */
 };
 
 _Static_assert(sizeof(rota_task) <= BLOCK_SIZE, "a task must fit in a block");
@@ -79,7 +79,7 @@ static inline bool task_has_ended(const rota_task *task) {
 
 /* Whether it was unfinished when this process was forked, and so never will be. */
 static inline bool task_is_forked(const rota_task *task) {
-  return task->forks != (uint8_t)rota__forks && !task_has_ended(task);
+  return task->forks != (uint8_t)rota__generation && !task_has_ended(task);
 }
 
 /* start.c: a task with no function, or NULL. */

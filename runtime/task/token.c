@@ -5,7 +5,7 @@
  * New trees take their locks in turn from a fixed table. A lock of its own for each tree could not
  * be held across fork(), and the child would find trees half changed. No other lock is ever taken
  * under one of these. */
-#include "runtime/os/forks.h"
+#include "runtime/os/generation.h"
 #include "runtime/task/cancel.h"
 #include "runtime/task/token_tree.h"
 
@@ -84,8 +84,8 @@ bool rota_token_is_canceled(const rota_token *token) {
 
 /* A forked child forgets the parent's watches, which lie in threads and tasks that it lacks. */
 static struct list *watches_of(rota_token *token) {
-  if (token->watch_forks != rota__forks) {
-    token->watch_forks = rota__forks;
+  if (token->watch_forks != rota__generation) {
+    token->watch_forks = rota__generation;
     list_init(&token->watches);
   }
   return &token->watches;

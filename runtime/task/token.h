@@ -2,24 +2,33 @@
 #ifndef ROTA_RUNTIME_TASK_TOKEN_H
 #define ROTA_RUNTIME_TASK_TOKEN_H
 
-#include "groups/list.h"
+#include "runtime/context/wait_list.h"
 
 #include <rota/token.h>
 
+/* rota_token_is_canceled without the call. A token begins with its flag. */
+static inline bool token_is_canceled(const rota_token *token) {
+  /* Acquire: pairs with the cancellation's store, so what the canceler wrote before is seen. */
+  return token && atomic_load_explicit((const atomic_bool *)token, memory_order_acquire);
+}
+
 /* The library's own interest in a token. */
-struct token_watch {
-  /* Runs once, with no lock held, on the thread that cancels, which may be the monitor. It must
-   * not wait or call user code there. */
-  void (*canceled)(struct token_watch *watch);
-  struct list link; /* the token's */
+struct token_listener {
+  /* Runs once, with no lock held and callouts deferred, on the thread that cancels. That may be the
+   * monitor, so it must not wait. */
+  void (*canceled)(struct token_listener *listener);
+  struct list link; /* under the token's lock */
 };
 
 /* Returns false, and does nothing, if the token is already canceled. The caller keeps the token
- * alive until it has called rota__token_unwatch. */
-bool rota__token_watch(rota_token *token, struct token_watch *watch);
+ * alive until it has called rota__token_unlisten. */
+bool rota__token_listen(rota_token *token, struct token_listener *listener);
 
-/* Returns true if `canceled` will never run; false if it has run, is running or is about to.
- * Never waits. A forked child forgets the parent's watches, and must not unwatch them. */
-bool rota__token_unwatch(rota_token *token, struct token_watch *watch);
+/* Returns true if `canceled` will never run; false if it has run, is running or is about to. A
+ * forked child forgets the parent's listeners, and must not unlisten them. */
+bool rota__token_unlisten(rota_token *token, struct token_listener *listener);
+
+/* A node that waits until the token is canceled. */
+struct wait_node rota__token_node(rota_token *token, int outcome);
 
 #endif

@@ -1,9 +1,9 @@
 /* Users' callbacks on tokens. A cancellation moves them to a chain of its own and runs them one by
  * one with no lock held. Unregistering cannot take a callback out of that chain, so it marks the
  * callback as abandoned and the chain's runner frees it. */
-#include "runtime/os/forks.h"
+#include "runtime/os/generation.h"
 #include "runtime/task/token_tree.h"
-#include "runtime/waiter.h"
+#include "runtime/context/waiter.h"
 
 #include <stdlib.h>
 
@@ -48,7 +48,7 @@ static void run_callback(rota_token_callback *callback) {
   if (callback->state == CALLBACK_DUE) {
     callback->state = CALLBACK_RUNNING;
     callback->runner = context;
-    callback->runner_forks = rota__forks;
+    callback->runner_forks = rota__generation;
     uv_mutex_unlock(lock);
     callback->fn(callback->arg);
     uv_mutex_lock(lock);
@@ -96,7 +96,7 @@ int rota_token_register(rota_token *token, rota_token_callback **out, rota_fn fn
 static bool runs_on_another_thread(const rota_token_callback *callback,
                                    const struct context *context) {
   return callback->state == CALLBACK_RUNNING && callback->runner != context &&
-         callback->runner_forks == rota__forks;
+         callback->runner_forks == rota__generation;
 }
 
 void rota_token_unregister(rota_token_callback *callback) {

@@ -1,11 +1,11 @@
 /* Tokens' deadlines. A deadline does not keep its token alive, and its timer may be firing just as
  * the token is freed. So it is an object apart with two owners, the token and the timer, and it
  * reaches the token only under the tree's lock. The timer's share keeps the runtime running. */
-#include "runtime/monitor.h"
-#include "runtime/os/forks.h"
-#include "runtime/process.h"
+#include "runtime/scheduler/monitor.h"
+#include "runtime/os/generation.h"
+#include "runtime/scheduler/process.h"
 #include "runtime/task/token_tree.h"
-#include "runtime/timer.h"
+#include "runtime/scheduler/timer.h"
 
 #include <stdlib.h>
 
@@ -33,7 +33,7 @@ static void release_deadline(struct token_deadline *deadline, unsigned shares) {
 
 static void drop_deadline(struct token_watch *unwanted) {
   struct token_deadline *deadline = container_of(unwanted, struct token_deadline, unwanted);
-  if (deadline->forks != rota__forks) {
+  if (deadline->forks != rota__generation) {
     free(deadline); /* its timer stayed in the parent process */
     return;
   }
@@ -79,7 +79,7 @@ static void keep_earlier(rota_token *token, struct token_deadline *deadline) {
   uv_mutex_lock(token->lock);
   const struct token_deadline *old = token->deadline;
   if (load_relaxed(&token->is_canceled) ||
-      (old && old->forks == rota__forks && old->time <= deadline->time)) {
+      (old && old->forks == rota__generation && old->time <= deadline->time)) {
     deadline->token = NULL;
   } else {
     unwanted = rota__token_take_deadline(token);
@@ -108,7 +108,7 @@ int rota_token_cancel_after(rota_token *token, uint64_t ms) {
                                       .unwanted.canceled = drop_deadline,
                                       .owners = 2,
                                       .time = time,
-                                      .forks = rota__forks,
+                                      .forks = rota__generation,
                                       .lock = token->lock,
                                       .token = token,
                                       .chore.retry = send_callbacks};

@@ -2,7 +2,7 @@
 #ifndef ROTA_RUNTIME_TASK_TOKEN_TREE_H
 #define ROTA_RUNTIME_TASK_TOKEN_TREE_H
 
-#include "groups/common.h"
+#include "groups/base/common.h"
 #include "runtime/task/token.h"
 
 #include <uv.h>
@@ -18,7 +18,7 @@ struct rota_token {
   struct list children;
   struct list callbacks;
   struct list watches;
-  unsigned watch_forks; /* rota__forks when `watches` was last used */
+  unsigned watch_forks; /* rota__generation when `watches` was last used */
   struct token_deadline *deadline;
 };
 

@@ -94,14 +94,14 @@ static void group_at_its_limit_is_not_listed(void **state) {
   (void)state;
   struct group *group = group_at(0);
   group->max_concurrency = ROTA_MAX_CONCURRENCY;
-  group->state += ROTA_MAX_CONCURRENCY * GROUP_PERMIT;
+  group->state += ROTA_MAX_CONCURRENCY * GROUP_PLACE;
   assert_false(push_to_group(group, 0));
   assert_false(rota__group_list(group));
   assert_false(rotation_has_work(&rotation));
-  group->state -= GROUP_PERMIT;
+  group->state -= GROUP_PLACE;
   assert_true(group_offer(group));
   assert_turns("A");
-  group->state -= (ROTA_MAX_CONCURRENCY - 1) * GROUP_PERMIT;
+  group->state -= (ROTA_MAX_CONCURRENCY - 1) * GROUP_PLACE;
 }
 
 static void group_is_unused_after_its_last_reference(void **state) {
@@ -141,7 +141,7 @@ static void only_groups_served_before_the_mark_are_overdue(void **state) {
 static void search_for_an_overdue_group_stops_at_its_depth(void **state) {
   (void)state;
   give_work("ABCD");
-  group_at(0)->arrival_round = group_at(1)->arrival_round = 1;
+  group_at(0)->arrived_at = group_at(1)->arrived_at = 1;
   rotation.overdue_before = 1;
   assert_false(rota__rotation_has_overdue(&rotation, 2));
   assert_null(rota__rotation_next_overdue(&rotation, 2));

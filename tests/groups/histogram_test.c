@@ -1,7 +1,7 @@
 /* The histogram of queue waits, whose percentiles are right within a factor of two. */
 #include "tests/support/support.h"
 
-#include "groups/histogram.h"
+#include "groups/base/histogram.h"
 
 enum { MICROSECOND = 1000, SECOND = 1000 * 1000 * 1000 };
 

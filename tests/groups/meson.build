@@ -1,8 +1,3 @@
-queue_sources = files('queues.c')
-foreach name : ['deque', 'fifo', 'group', 'histogram', 'visit']
-  queue_sources += files('../../groups/' + name + '.c')
-endforeach
-
 queue_builds = {
   '': {'tests': ['deque', 'fifo', 'group', 'histogram', 'visit', 'races'], 'c_args': []},
   'tiny_': {
@@ -14,6 +9,7 @@ queue_builds = {
 foreach prefix, build : queue_builds
   queues = static_library(
     prefix + 'queues',
+    'queues.c',
     queue_sources,
     c_args: build['c_args'],
     include_directories: private_includes,

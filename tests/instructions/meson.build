@@ -1,2 +1,2 @@
 # For `./run instructions`.
-executable('paths', 'paths.c', dependencies: rota_dep)
+executable('paths', 'paths.c', dependencies: unchecked_rota_dep)

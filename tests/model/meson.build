@@ -34,6 +34,8 @@ endforeach
 model_module = shared_module(
   'scenarios',
   sources,
+  pool_source,
+  pool_check_source,
   'scenarios/deque.c',
   'scenarios/event.c',
   'scenarios/fifo.c',
@@ -50,6 +52,7 @@ model_module = shared_module(
   c_args: [
     '-fsanitize=thread',
     '-fno-builtin',
+    '-DROTA_CHECKED',
     '-include', meson.current_source_dir() / 'prelude.h',
     '-DDEQUE_BATCH=2U',
     '-DDEQUE_KEPT=4U',

@@ -72,13 +72,13 @@ BY_SCENARIOS_AND_FILE = {
     ("group_", "groups/visit.c"): [
         change("rota__visit_pause", "!rota__fifo_is_empty(&group->fifo)", "false"),
         weaken("rota__visit_pause", "atomic_fetch_sub"),
-        change("acquire_permit", "group_is_saturated(group, state)", "false"),
+        change("take_place", "group_is_saturated(group, state)", "false"),
         weaken("try_to_consume", "atomic_exchange"),
         weaken("stop_consuming", "atomic_store"),
     ],
-    ("group_", "groups/inbox.h"): [weaken("inbox_push", "atomic_compare_exchange")],
+    ("group_", "groups/base/inbox.h"): [weaken("inbox_push", "atomic_compare_exchange")],
     ("pool_", "groups/deque.h"): [weaken("deque_flush", "atomic_store", "release")],
-    ("pool_", "runtime/pool.h"): [weaken("pool_notify", "atomic_load", "acquire")],
+    ("pool_", "runtime/pool/pool.h"): [weaken("pool_notify", "atomic_load", "acquire")],
     ("pool_", "runtime/pool.c"): [
         change("dispatch", "while (publish(pool))", "while (publish(pool) && false)"),
         weaken("set_flags", "atomic_fetch_xor", "acq_rel"),
@@ -95,7 +95,7 @@ BY_SCENARIOS_AND_FILE = {
         change("rest", "seats_victims(&pool->seats).count > 0", "false"),
         change("sleep_until", "list_is_linked(&worker->seat->link)", "true"),
     ],
-    ("pool_", "runtime/seat.h"): [
+    ("pool_", "runtime/pool/seat.h"): [
         weaken("seats_victims", "atomic_load(&seats->victim_count"),
         weaken("victim_at", "atomic_load"),
     ],

@@ -1,5 +1,3 @@
-policy_sources = files('../../policy/injection.c', '../../policy/settings.c', '../../policy/shares.c')
-
 foreach name : ['injection', 'settings', 'shares']
   program = executable(
     name + '_test',

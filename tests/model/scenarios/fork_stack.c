@@ -1,6 +1,6 @@
 /* A fork stack with no pool. Its owner waits for a thief to get halfway and then makes its moves,
  * so that runs are spent on the few steps that can race. */
-#include "runtime/fork_stack.h"
+#include "groups/fork_stack.h"
 #include "tests/model/scenarios/items.h"
 
 static struct fork records[FORK_STACK_DEPTH];

@@ -1,5 +1,5 @@
 /* Hidden forks: the inline path of rota_invoke, and the thieves that ask for or take them. */
-#include "runtime/seat.h"
+#include "runtime/pool/seat.h"
 #include "tests/model/scenarios/stage.h"
 
 static struct seat *victim;

@@ -1,6 +1,6 @@
 /* Sleep and wake, and the hand-over of slots. Unless a scenario allows idle time, each step must
  * follow from a wake-up, and none from the monitor's tick. */
-#include "runtime/pool.h"
+#include "runtime/pool/pool.h"
 #include "tests/model/scenarios/stage.h"
 
 static struct latch arrived;

@@ -2,7 +2,7 @@
 #ifndef ROTA_TESTS_MODEL_SCENARIOS_STAGE_H
 #define ROTA_TESTS_MODEL_SCENARIOS_STAGE_H
 
-#include "runtime/clock.h"
+#include "policy/timing.h"
 #include "tests/model/scenarios/items.h"
 
 #include <rota/rota.h>

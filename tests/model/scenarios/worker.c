@@ -1,6 +1,6 @@
 /* Workers that have no slot but are not asleep: searchers whose slot was taken, and workers in
  * their start hook. Each scenario ends by checking that the pool's counts have come back to 0. */
-#include "runtime/scheduler.h"
+#include "runtime/scheduler/scheduler.h"
 #include "tests/model/scenarios/stage.h"
 
 #define RETRY_ALLOWANCE (50 * MILLISECOND) /* for two refused threads */

@@ -1,0 +1,82 @@
+/* Tells a worker that sleeps in the kernel from one that computes or was preempted.
+ *
+ * Little CPU time alone proves nothing, because a preempted thread gets little too, and another
+ * thread would only make that worse. So a sample counts as asleep only if the kernel also says that
+ * the thread is waiting. Two such samples in a row give the verdict, and full evidence. Where the
+ * kernel does not say, the thread must have used no CPU at all for LOOK_AGAIN.
+ *
+ * A thread that sleeps in short naps is sometimes caught between two of them, so the verdict
+ * survives one sample against it. Such a sample costs twice what a sleeping one earns: when the
+ * injected workers fill the CPUs, and a third of the samples find them runnable, verdicts lapse
+ * and injection stops. */
+#include "policy/sleep.h"
+
+#include "policy/counts.h"
+#include "policy/timing.h"
+
+enum { SAMPLES_TO_VERDICT = 2, FULL_EVIDENCE = 4, AWAKE_PENALTY = 2 };
+
+/* Whether the thread has run for more than 1/`parts` of the time since the last sample. */
+static bool ran_for(const struct sleep_history *history, const struct sleep_sample *sample,
+                    unsigned parts) {
+  return history->sampled_at &&
+         sample->cpu_time - history->cpu_time > (sample->now - history->sampled_at) / parts;
+}
+
+bool rota__sleep_needs_state(const struct sleep_history *history,
+                             const struct sleep_sample *sample) {
+  bool still_sleeps = history->evidence == FULL_EVIDENCE && sample->cpu_time == history->cpu_time;
+  return !ran_for(history, sample, 4) && !still_sleeps;
+}
+
+static void found_asleep(struct sleep_history *history) {
+  history->evidence = least(history->evidence + 1, FULL_EVIDENCE);
+  if (!history->sleeps && history->evidence == SAMPLES_TO_VERDICT) {
+    history->sleeps = true;
+    history->evidence = FULL_EVIDENCE;
+  }
+}
+
+static void found_awake(struct sleep_history *history, uint64_t now, unsigned penalty) {
+  history->evidence = minus(history->evidence, penalty);
+  history->sleeps = history->evidence > 0;
+  history->moved_at = now;
+}
+
+void rota__sleep_record(struct sleep_history *history, const struct sleep_sample *sample) {
+  uint64_t now = sample->now;
+  /* One that is caught awake after a long sleep is not between two naps. */
+  unsigned penalty = now - history->stirred_at >= LOOK_AGAIN ? FULL_EVIDENCE : AWAKE_PENALTY;
+  if (!history->sampled_at || sample->cpu_time != history->cpu_time)
+    history->stirred_at = now;
+  if (!history->sampled_at || sample->has_moved) {
+    history->moved_at = now;
+    history->moved_cpu_time = sample->cpu_time;
+  }
+  if (ran_for(history, sample, 4))
+    found_awake(history, now, ran_for(history, sample, 2) ? FULL_EVIDENCE : penalty);
+  else if (!rota__sleep_needs_state(history, sample) || sample->state == THREAD_SLEEPS ||
+           (sample->state == THREAD_UNKNOWN && now - history->stirred_at >= LOOK_AGAIN))
+    found_asleep(history);
+  else if (sample->state == THREAD_RUNNABLE)
+    found_awake(history, now, penalty);
+  history->sampled_at = now;
+  history->cpu_time = sample->cpu_time;
+}
+
+enum seat_state rota__sleep_state(const struct sleep_history *history) {
+  if (!history->sleeps)
+    return SEAT_ACTIVE;
+  return history->sampled_at - history->stirred_at >= STUCK_AFTER ? SEAT_ASLEEP : SEAT_NAPPING;
+}
+
+bool rota__sleep_is_stuck(const struct sleep_history *history, const struct slot_counts *counts) {
+  if (history->sampled_at - history->moved_at >= STUCK_AFTER)
+    return true;
+  /* One that runs may be spinning on a lock, or just computing. So each running task that has been
+   * let past the limit makes the next one wait longer, and the other schedulers keep their share.
+   */
+  unsigned beyond = minus(counts->seats[SEAT_ACTIVE], counts->share + counts->extra);
+  return counts->range.automatic &&
+         history->cpu_time - history->moved_cpu_time >= STUCK_AFTER * (1 + beyond);
+}

@@ -1,0 +1,39 @@
+/* Judging one slot holder from the monitor's samples of its thread. Pure functions. */
+#ifndef ROTA_POLICY_SLEEP_H
+#define ROTA_POLICY_SLEEP_H
+
+#include "policy/dispatch.h"
+
+/* What the kernel says of a thread. */
+enum thread_state { THREAD_UNKNOWN, THREAD_RUNNABLE, THREAD_SLEEPS };
+
+/* What the samples of one thread have shown so far. All zeros: no sample yet. */
+struct sleep_history {
+  uint64_t sampled_at;
+  uint64_t cpu_time;       /* that the thread had used by then */
+  uint64_t stirred_at;     /* when it was last seen to have run */
+  uint64_t moved_at;       /* when it was last seen awake, or to have reached a boundary */
+  uint64_t moved_cpu_time; /* what it had used at its last boundary */
+  unsigned evidence;
+  bool sleeps; /* the verdict */
+};
+
+struct sleep_sample {
+  uint64_t now, cpu_time;
+  bool has_moved;          /* it has reached a boundary since the last sample */
+  enum thread_state state; /* read only if rota__sleep_needs_state() says so */
+};
+
+/* Whether this sample needs the thread's state, which costs far more to read than its CPU time. */
+bool rota__sleep_needs_state(const struct sleep_history *history,
+                             const struct sleep_sample *sample);
+
+void rota__sleep_record(struct sleep_history *history, const struct sleep_sample *sample);
+
+/* SEAT_ACTIVE, SEAT_NAPPING or SEAT_ASLEEP. */
+enum seat_state rota__sleep_state(const struct sleep_history *history);
+
+/* Whether the holder has gone so long without a boundary that it may need a suspended task. */
+bool rota__sleep_is_stuck(const struct sleep_history *history, const struct slot_counts *counts);
+
+#endif

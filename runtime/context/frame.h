@@ -1,0 +1,41 @@
+/* A frame says what the running code is part of: a task, a scope or an algorithm. Frames form a
+ * chain, across threads, of everything that cannot go on until that code returns. task/cancel.h
+ * says how a cancellation passes down it. */
+#ifndef ROTA_RUNTIME_CONTEXT_FRAME_H
+#define ROTA_RUNTIME_CONTEXT_FRAME_H
+
+#include "groups/base/common.h"
+
+#include <rota/base.h>
+
+/* The pointers are fixed while code runs in the frame. */
+struct frame {
+  struct frame *outer; /* what waits for this; NULL if nothing does */
+  /* The outermost frame whose cancellation this one follows, which may be itself. */
+  struct frame *root;
+  rota_token *token;       /* the root's; may be NULL */
+  rota_executor *executor; /* where it runs; NULL: wherever `outer` does */
+
+  _Atomic uint32_t stops;    /* in a root: how often a frame that follows it has been stopped */
+  _Atomic uint32_t clear_at; /* the root's `stops` when this was last found not to be canceled */
+  _Atomic int stop;          /* not 0: why it is canceled */
+
+  bool is_task;     /* fixed: it is the frame of a task with a handle */
+  bool holds_place; /* fixed: `executor` counts it towards its limit */
+  bool is_counted;  /* under the executor's lock; see task/self_wait.c */
+};
+
+/* For code that has taken one of the executor's places, and follows nobody's cancellation. */
+static inline void frame_init_place(struct frame *frame, struct frame *outer,
+                                    rota_executor *executor) {
+  *frame = (struct frame){.outer = outer, .root = frame, .executor = executor, .holds_place = true};
+}
+
+/* It follows only the chain's own pointers, so `executor` may be gone. */
+static inline bool frame_runs_on(const struct frame *frame, const rota_executor *executor) {
+  while (frame && frame->executor != executor)
+    frame = frame->outer;
+  return frame && executor;
+}
+
+#endif

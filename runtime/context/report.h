@@ -1,0 +1,8 @@
+/* Trouble that no call can return. */
+#ifndef ROTA_RUNTIME_CONTEXT_REPORT_H
+#define ROTA_RUNTIME_CONTEXT_REPORT_H
+
+/* Tells the report handler. The caller holds no lock. */
+__attribute__((format(printf, 2, 3))) void rota__report(int code, const char *format, ...);
+
+#endif

@@ -1,0 +1,143 @@
+/* Making a thread's record, and clearing up after it. */
+#include "runtime/context/thread.h"
+
+#include "runtime/context/report.h"
+#include "runtime/context/trace.h"
+#include "runtime/os/guards.h"
+
+#include <stdlib.h>
+
+/* The first records come from here, so that a few threads can use Rota with the heap full. */
+static struct thread built_in[64];
+static _Atomic uint64_t built_in_taken;
+
+/* Numbers up to this are passed on. Rota's threads seldom outnumber it. */
+enum { NUMBER_WORDS = 256, REUSED_NUMBERS = 64 * NUMBER_WORDS };
+static _Atomic uint64_t numbers_taken[NUMBER_WORDS];
+
+void (*rota__thread_clean_up)(struct thread *thread);
+
+/* Sets the lowest clear bit, and returns its place; 64 if there is none. */
+static unsigned take_bit(_Atomic uint64_t *word) {
+  for (uint64_t bits = atomic_load(word); ~bits;)
+    if (atomic_compare_exchange_weak(word, &bits, bits | (bits + 1)))
+      return (unsigned)__builtin_ctzll(~bits);
+  return 64;
+}
+
+static void give_back_bit(_Atomic uint64_t *word, uint64_t bit) {
+  atomic_fetch_and(word, ~(UINT64_C(1) << bit));
+}
+
+uint64_t rota__thread_number(struct thread *thread) {
+  static _Atomic uint64_t last_fresh = REUSED_NUMBERS;
+  for (uint64_t word = 0; word < NUMBER_WORDS && thread->employer && !thread->number; word++) {
+    unsigned bit = take_bit(&numbers_taken[word]);
+    thread->number = bit < 64 ? 1 + 64 * word + bit : 0;
+  }
+  if (!thread->number)
+    thread->number = atomic_fetch_add(&last_fresh, 1) + 1;
+  return thread->number;
+}
+
+struct thread *rota__thread_make(void) {
+  KEEP_ERRNO;
+  static _Atomic unsigned made;
+  unsigned bit = take_bit(&built_in_taken);
+  struct thread *thread = bit < 64 ? &built_in[bit] : aligned_alloc(CACHE_LINE, sizeof *thread);
+  if (!thread)
+    return NULL;
+  *thread = (struct thread){.strand = {.thread = thread, .context = &thread->strand.base_context},
+                            .employer_id = -1,
+                            .shard = atomic_fetch_add(&made, 1) % THREAD_SHARDS};
+  (void)uv_sem_init(&thread->wakeup, 0); /* sem_init, which fails only for a bad value */
+  return thread;
+}
+
+void rota__thread_free(struct thread *thread) {
+  uintptr_t offset = (uintptr_t)thread - (uintptr_t)built_in;
+  if (offset < sizeof built_in)
+    give_back_bit(&built_in_taken, offset / sizeof *thread);
+  else
+    free(thread);
+}
+
+static void release_entry(struct registry_entry *entry) {
+  struct thread *thread = container_of(entry, struct thread, entry);
+  /* A mutex names its holder by this address, and its waiters look there. */
+  if (thread->strand.mutexes_held == 0)
+    rota__thread_free(thread);
+}
+
+struct registry rota__threads = REGISTRY_INIT(rota__threads, release_entry);
+
+/* Another destructor may still use Rota. The thread is then adopted anew, and this runs again. */
+static void on_exit_of(void *arg) {
+  struct thread *thread = arg;
+  thread->strand.context = &thread->strand.base_context;
+  rota__thread_clean_up(thread);
+  rota__block_cache_clear(&thread->blocks);
+  if (thread->strand.mutexes_held > 0)
+    rota__report(ROTA_EUNBALANCED, "thread %d has exited, and left a mutex locked", thread->os.id);
+  if (thread->number - 1 < REUSED_NUMBERS)
+    give_back_bit(&numbers_taken[(thread->number - 1) / 64], (thread->number - 1) % 64);
+  rota__here.strand = NULL;
+  rota__registry_leave(&rota__threads, &thread->entry);
+}
+
+static void enter_registry(struct thread *thread) {
+  thread->os = rota__os_thread_self();
+  store_relaxed(&thread->dump_id, thread->os.id);
+  rota__registry_join(&rota__threads, &thread->entry);
+}
+
+void rota__thread_take(struct thread *thread) {
+  rota__here.strand = &thread->strand;
+  /* This fails only if the process has no key or memory left. The record then stays for good. */
+  (void)rota__os_thread_at_exit(on_exit_of, thread);
+  enter_registry(thread);
+}
+
+struct strand *rota__thread_adopt(void) {
+  struct thread *thread;
+  for (uint64_t since = 0; !(thread = rota__thread_make());)
+    (void)rota__back_off(&since);
+  rota__thread_take(thread);
+  return &thread->strand;
+}
+
+static void reset_in_child(void) {
+  /* The records of the parent's other threads stay, since mutexes may name them. Leak checkers must
+   * be able to find them. */
+  static struct list *volatile inherited;
+  if (!inherited)
+    inherited = rota__threads.entries.next;
+  rota__threads = (struct registry)REGISTRY_INIT(rota__threads, release_entry);
+  if (rota__here.strand)
+    enter_registry(rota__here.strand->thread);
+}
+
+RESET_IN_CHILD(reset_in_child)
+
+bool rota__thread_park(struct thread *thread, uint64_t deadline, struct wait_reason reason) {
+  struct strand *strand = &thread->strand;
+  store_relaxed(&strand->wait_object, reason.object);
+  store_relaxed(&strand->waits_since, uv_hrtime());
+  /* Release: pairs with the dump's load, which then reads the other two. */
+  atomic_store_explicit(&strand->waits_for, reason.kind, memory_order_release);
+  /* A thread that has nothing to wait for gives itself as the object. */
+  unsigned span = reason.object == thread ? 0 : trace_begin("wait", reason.kind);
+  bool is_unparked = rota__os_sem_wait_until(&thread->wakeup, deadline);
+  trace_end(span);
+  store_relaxed(&strand->waits_for, NULL);
+  return is_unparked;
+}
+
+static enum spin_poll poll_for_unpark(void *wakeup, uint64_t spun_ns) {
+  (void)spun_ns;
+  return rota__os_sem_wait_until(wakeup, 0) ? SPIN_DONE : SPIN_AGAIN;
+}
+
+bool rota__thread_spin_for_unpark(struct thread *thread) {
+  return rota__spin(&thread->slot_spin, poll_for_unpark, &thread->wakeup);
+}

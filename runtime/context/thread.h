@@ -1,0 +1,113 @@
+/* A thread that Rota knows, and the one way in which it sleeps and is woken. */
+#ifndef ROTA_RUNTIME_CONTEXT_THREAD_H
+#define ROTA_RUNTIME_CONTEXT_THREAD_H
+
+#include "runtime/context/block_cache.h"
+#include "runtime/context/registry.h"
+#include "runtime/context/spin.h"
+#include "runtime/context/strand.h"
+#include "runtime/os/os.h"
+
+/* Its own, unless a field says otherwise. */
+struct thread {
+  _Alignas(CACHE_LINE) struct strand strand;
+  struct block_cache blocks;
+
+  /* A worker's seat, or one that a guest has borrowed. A waker reads the last. */
+  struct seat *seat;
+  rota_scheduler *seated_in;
+  const struct slot_calls *slot_calls;
+
+  /* Fixed from before it runs any work. */
+  rota_scheduler *employer;  /* that started it; NULL for an outside thread */
+  _Atomic unsigned *waiters; /* the employer's count of tasks that wait with no slot to give up */
+  int rank;                  /* the employer's priority; ROTA_PRIORITY_NORMAL otherwise */
+  bool is_placed_apart;      /* the employer has its own priority, affinity or stack size */
+  bool is_monitor;
+  struct os_thread_ref os;
+
+  _Atomic(struct pool *) works_in; /* set while it is a worker; a lender reads it */
+  _Atomic int64_t employer_id;     /* for a dump; -1 for an outside thread */
+  _Atomic int dump_id;             /* likewise: `os.id` */
+
+  rota_scheduler *default_seen; /* retained; current while it is still the default */
+  uint64_t stack_retry_at, default_retry_at;
+  int64_t id_plus_one; /* 0: it has no public id yet */
+  uint64_t number;     /* 0 until rota__thread_number gives it one */
+  unsigned shard;      /* fixed; spreads threads over tables, so that they share no entry */
+  unsigned traced_in;  /* the last trace in which its track was named */
+  struct spin_record wait_spin, slot_spin;
+
+  _Alignas(CACHE_LINE) uv_sem_t wakeup; /* any thread posts it, exactly once for each sleep */
+  struct registry_entry entry;
+};
+
+enum { THREAD_SHARDS = 64 };
+
+extern struct registry rota__threads;
+
+/* The way up to the scheduler layer, which frees what it keeps for a thread that exits. */
+extern void (*rota__thread_clean_up)(struct thread *thread);
+
+/* Returns NULL without memory. A record that no thread has taken must be freed. */
+struct thread *rota__thread_make(void);
+void rota__thread_free(struct thread *thread);
+/* Makes it the calling thread's, until that exits. */
+void rota__thread_take(struct thread *thread);
+/* Both steps. It waits for memory if it must, since calls that cannot fail need a record. */
+struct strand *rota__thread_adopt(void);
+
+static inline struct strand *this_strand(void) {
+  return likely(rota__here.strand) ? rota__here.strand : rota__thread_adopt();
+}
+
+static inline struct thread *this_thread(void) {
+  return this_strand()->thread;
+}
+
+/* Others must not wait for a lock that a background thread holds: it can lose its CPU for seconds.
+ */
+static inline bool thread_is_background(const struct thread *thread) {
+  return thread->rank < ROTA_PRIORITY_NORMAL;
+}
+
+/* Takes a lock; but the monitor never waits for one, and may get false. */
+static inline bool thread_lock_or_refuse(struct lock *wanted) {
+  if (try_lock(wanted))
+    return true;
+  if (this_thread()->is_monitor)
+    return false;
+  lock(wanted);
+  return true;
+}
+
+/* When the monitor should try a lock again. It keeps `*since` at 0 while it gets the lock. */
+static inline uint64_t retry_lock_at(uint64_t *since, uint64_t now) {
+  *since = *since ? *since : now;
+  return now + pause_after(now - *since);
+}
+
+/* Above 0, and no other live thread has it. Rota's own threads pass theirs on when they exit. */
+uint64_t rota__thread_number(struct thread *thread);
+
+/* Sleeps until a call of thread_unpark, before or after. Returns false at the deadline. */
+bool rota__thread_park(struct thread *thread, uint64_t deadline, struct wait_reason reason);
+
+static inline void thread_unpark(struct thread *thread) {
+  uv_sem_post(&thread->wakeup);
+}
+
+/* Spins for that call, if that has lately paid off. After true there is no need to park. */
+bool rota__thread_spin_for_unpark(struct thread *thread);
+
+/* Retrying: after a failure that is slow and likely to recur, a fast path skips the attempt for a
+ * while. */
+static inline uint64_t retry_time(void) {
+  return uv_hrtime() + LOOK_AGAIN;
+}
+
+static inline bool retry_is_due(uint64_t retry_at) {
+  return !retry_at || uv_hrtime() >= retry_at;
+}
+
+#endif

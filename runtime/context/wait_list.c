@@ -1,0 +1,171 @@
+/* Joining and leaving lines, and choosing whom to wake. */
+#include "runtime/context/wait_list.h"
+
+#include <stdlib.h>
+
+bool rota__wait_list_lock_or_refuse(struct wait_list *list) {
+  if (!thread_lock_or_refuse(&list->lock))
+    return false;
+  wait_list_forget_parents(list);
+  return true;
+}
+
+/* Where the head of the waiter's line is linked, or would be. */
+static struct wait_node **find_line(struct wait_list *list, const struct waiter *waiter) {
+  struct wait_node **head = &list->first;
+  while (*head &&
+         ((*head)->waiter->runs_in != waiter->runs_in || (*head)->waiter->rank != waiter->rank))
+    head = &(*head)->next_line;
+  return head;
+}
+
+static void add(struct wait_list *list, struct wait_node *node) {
+  struct wait_node **head = find_line(list, node->waiter);
+  node->is_listed = true;
+  node->generation = rota__generation;
+  node->next_line = *head ? (*head)->next_line : NULL;
+  list_init(&node->line);
+  if (*head)
+    list_append(&(*head)->line, &node->line);
+  /* One that was woken in vain gets its old place back. */
+  if (!*head || (node->waiter->since && node->waiter->since < (*head)->waiter->since))
+    *head = node;
+}
+
+static void take_out(struct wait_node **head, struct wait_node *node) {
+  if (*head == node && list_is_linked(&node->line)) {
+    *head = container_of(node->line.next, struct wait_node, line);
+    (*head)->next_line = node->next_line;
+  } else if (*head == node) {
+    *head = node->next_line;
+  }
+  list_remove(&node->line);
+  node->is_listed = false;
+}
+
+/* Takes out the head of a line. Returns its waiter, unless something else has claimed that. */
+static struct waiter *claim_head(struct wait_node **head) {
+  struct wait_node *node = *head;
+  take_out(head, node);
+  return waiter_claim(node->waiter, node->outcome) ? node->waiter : NULL;
+}
+
+struct waiter **rota__wait_list_claim_all(struct wait_list *list, struct waiter **end) {
+  while (list->first)
+    if ((*end = claim_head(&list->first)))
+      end = &(*end)->next_claimed;
+  *end = NULL;
+  return end;
+}
+
+void rota__wait_list_wake_all(struct wait_list *list) {
+  struct waiter *claimed;
+  wait_list_lock(list);
+  (void)rota__wait_list_claim_all(list, &claimed);
+  wait_list_unlock(list);
+  rota__waiter_wake(claimed);
+}
+
+bool rota__listen(struct wait_node *node, struct waiter *waiter) {
+  node->waiter = waiter;
+  node->is_listed = false;
+  struct wait_list *list = node->list;
+  wait_list_lock(list);
+  bool must_wait = node->must_wait(node);
+  if (must_wait)
+    add(list, node);
+  wait_list_unlock(list);
+  return must_wait;
+}
+
+void rota__unlisten(struct wait_node *node) {
+  wait_list_lock(node->list);
+  if (node->is_listed && node->generation == rota__generation)
+    take_out(find_line(node->list, node->waiter), node);
+  wait_list_unlock(node->list);
+}
+
+int rota__wait_on(struct waiter *waiter, struct wait_node *nodes, size_t count,
+                  struct wait_reason reason) {
+  size_t heard = 0;
+  while (heard < count && rota__listen(&nodes[heard], waiter))
+    heard++;
+  int outcome = heard < count && waiter_claim(waiter, nodes[heard].outcome)
+                    ? nodes[heard].outcome
+                    : rota__waiter_sleep(waiter, reason);
+  /* The node that was claimed is out already, and its object may be gone. */
+  for (size_t i = 0; i < heard; i++)
+    if (nodes[i].outcome != outcome)
+      rota__unlisten(&nodes[i]);
+  return outcome;
+}
+
+void rota__wait_nodes_alloc(struct wait_nodes *room, size_t count) {
+  bool fits = count <= sizeof room->few / sizeof *room->few;
+  room->nodes = fits ? room->few : calloc(count, sizeof *room->nodes);
+}
+
+void rota__wait_nodes_free(struct wait_nodes *room) {
+  if (room->nodes != room->few)
+    free(room->nodes);
+}
+
+static struct wait_node **oldest_line(struct wait_node **lines) {
+  struct wait_node **oldest = lines;
+  for (struct wait_node **head = lines; *head; head = &(*head)->next_line)
+    if ((*head)->waiter->since < (*oldest)->waiter->since)
+      oldest = head;
+  return oldest;
+}
+
+static struct wait_node **first_line_above(struct wait_node **head, int rank) {
+  while (*head && (*head)->waiter->rank <= rank)
+    head = &(*head)->next_line;
+  return head;
+}
+
+static void reserve_if_overtaken(struct fair_list *list, struct waiter *waiter) {
+  uint64_t now = uv_hrtime();
+  if (waiter->since && now - waiter->since >= OVERTAKEN_AFTER &&
+      atomic_load(&list->reserved_until) <= now)
+    atomic_store(&list->reserved_until, waiter->reservation = now + OVERTAKEN_AFTER);
+}
+
+/* Once one waiter can run, only those of higher priority are woken as well: the kernel may keep a
+ * thread of low priority waiting for seconds. */
+struct waiter *rota__fair_list_claim(struct fair_list *list) {
+  struct waiter *claimed = NULL;
+  struct waiter **end = &claimed;
+  struct wait_node *unserved = list->waiters.first;
+  struct wait_node **served_end = &list->waiters.first;
+  int rank = INT_MIN;
+  for (struct wait_node **head = oldest_line(&unserved); *head;
+       head = first_line_above(&unserved, rank)) {
+    struct wait_node *line = *head;
+    *head = line->next_line;
+    line->next_line = NULL;
+    for (*end = NULL; line && !*end;)
+      *end = claim_head(&line);
+    if (line) {
+      *served_end = line;
+      served_end = &line->next_line;
+    }
+    if (!*end)
+      continue;
+    if (unserved && rota__waiter_secure_slot(*end))
+      rank = (*end)->rank;
+    end = &(*end)->next_claimed;
+  }
+  *served_end = unserved;
+  *end = NULL;
+  if (claimed)
+    reserve_if_overtaken(list, claimed);
+  return claimed;
+}
+
+bool rota__fair_list_is_reserved(struct fair_list *list, uint64_t until) {
+  if (uv_hrtime() < until)
+    return true;
+  fair_list_end_reservation(list, until);
+  return false;
+}

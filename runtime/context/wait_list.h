@@ -1,0 +1,116 @@
+/* The waiters of one object, and the one routine for waiting on any number of such lists.
+ *
+ * Waiters stand in lines, one for each scheduler and priority. A woken task may find no slot, and
+ * then the rest of its line would find none either, but another line might. So when there is enough
+ * for one waiter, the head of each line is woken until one of them can run. */
+#ifndef ROTA_RUNTIME_CONTEXT_WAIT_LIST_H
+#define ROTA_RUNTIME_CONTEXT_WAIT_LIST_H
+
+#include "runtime/context/waiter.h"
+
+/* All zeros is empty, and needs no clean-up. */
+struct wait_list {
+  struct lock lock;
+  /* Under `lock`. */
+  unsigned generation;     /* in which it was last locked; a child drops its parent's waiters */
+  struct wait_node *first; /* the head of the first line */
+};
+
+/* A waiter's place in one list. */
+struct wait_node {
+  /* The caller's to fill in. */
+  struct wait_list *list;
+  /* Called under the list's lock. If it returns true, it has made sure that whoever ends the wait
+   * will look in the list. */
+  bool (*must_wait)(struct wait_node *node);
+  void *object;
+  int outcome; /* what the waiter gets through this node; no other node of the wait has the same */
+
+  /* Under the list's lock. */
+  bool is_listed;
+  unsigned generation;
+  struct waiter *waiter;
+  struct list line;            /* a ring of its line's nodes */
+  struct wait_node *next_line; /* in a head */
+};
+
+static inline void wait_list_forget_parents(struct wait_list *list) {
+  if (unlikely(list->generation != rota__generation)) {
+    list->generation = rota__generation;
+    list->first = NULL;
+  }
+}
+
+static inline void wait_list_lock(struct wait_list *list) {
+  lock(&list->lock);
+  wait_list_forget_parents(list);
+}
+
+/* The same; but the monitor never waits for a lock, and may get false. */
+bool rota__wait_list_lock_or_refuse(struct wait_list *list);
+
+static inline void wait_list_unlock(struct wait_list *list) {
+  unlock(&list->lock);
+}
+
+/* Needs the lock. Takes every node out, and puts the waiters that it claims at `*end`, for
+ * rota__waiter_wake after the unlock. Returns the new end of that chain. */
+struct waiter **rota__wait_list_claim_all(struct wait_list *list, struct waiter **end);
+
+/* Locks, claims all, unlocks and wakes. */
+void rota__wait_list_wake_all(struct wait_list *list);
+
+/* Returns whether the node had to wait, and so is in its list. */
+bool rota__listen(struct wait_node *node, struct waiter *waiter);
+/* Undoes that, whether or not the waiter has been claimed. */
+void rota__unlisten(struct wait_node *node);
+
+/* Listens with each node, sleeps, and unlistens. Returns the outcome of a node that had no need to
+ * wait or was claimed, or ROTA_ETIMEDOUT. */
+int rota__wait_on(struct waiter *waiter, struct wait_node *nodes, size_t count,
+                  struct wait_reason reason);
+
+/* Room for a wait's nodes: on the stack if they are few. */
+struct wait_nodes {
+  struct wait_node *nodes; /* NULL without memory */
+  struct wait_node few[8];
+};
+void rota__wait_nodes_alloc(struct wait_nodes *room, size_t count);
+void rota__wait_nodes_free(struct wait_nodes *room);
+
+/* The waiters for something that only one can have: a mutex, a message, a free place.
+ *
+ * A wake-up only says "try again", so that a running thread need not wait for a sleeping one. But
+ * that could overtake a waiter for ever. So for one that has waited OVERTAKEN_AFTER, one unit is
+ * reserved. The reservation expires, since its heir may get no slot or no CPU. */
+struct fair_list {
+  struct wait_list waiters;
+  _Atomic uint64_t reserved_until; /* 0: nothing is. Set under the lock; cleared by anyone. */
+};
+
+/* Needs the lock. Claims waiters for one unit that has come free, and returns them for
+ * rota__waiter_wake. An heir gets its `reservation` set. */
+struct waiter *rota__fair_list_claim(struct fair_list *list);
+
+bool rota__fair_list_is_reserved(struct fair_list *list, uint64_t until);
+
+/* Whether a unit must be left for an heir other than the one with `reservation`, which may be 0. */
+static inline bool fair_list_is_reserved(struct fair_list *list, uint64_t reservation) {
+  uint64_t until = atomic_load(&list->reserved_until);
+  return unlikely(until) && until != reservation && rota__fair_list_is_reserved(list, until);
+}
+
+/* For a `must_wait` that has found a reservation: has the sleep end when that expires. */
+static inline void fair_list_limit_sleep(const struct fair_list *list, struct waiter *waiter) {
+  uint64_t until = atomic_load(&list->reserved_until);
+  if (until)
+    waiter->deadline = earlier(waiter->deadline, until);
+}
+
+/* An heir calls this as it takes its unit, or gives it up. */
+static inline void fair_list_end_reservation(struct fair_list *list, uint64_t reservation) {
+  if (unlikely(reservation))
+    (void)atomic_compare_exchange_strong(&list->reserved_until, &reservation, 0);
+}
+
+#endif

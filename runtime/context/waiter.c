@@ -1,0 +1,99 @@
+/* Spinning, sleeping and waking, with or without a slot to hand on. */
+#include "runtime/context/waiter.h"
+
+#include "runtime/context/callout.h"
+
+bool rota__waiter_secure_slot(struct waiter *waiter) {
+  if (!waiter->seat)
+    return waiter->strand;
+  if (atomic_load(&waiter->phase) != WAITER_SUSPENDED ||
+      !waiter->strand->thread->slot_calls->resume_at_once(waiter->seat))
+    return false;
+  atomic_store(&waiter->phase, WAITER_ASLEEP);
+  return true;
+}
+
+static NOINLINE void notify_all(struct waiter *waiter) {
+  struct strand *strand = this_strand();
+  struct callouts callouts;
+  callouts_defer(strand, &callouts);
+  for (struct waiter *next; waiter; waiter = next) {
+    next = waiter->next_claimed;
+    waiter->notify(waiter, load_relaxed(&waiter->outcome));
+  }
+  callouts_resume(strand, &callouts, NULL);
+}
+
+void rota__waiter_wake(struct waiter *waiter) {
+  struct waiter *callbacks = NULL;
+  struct waiter **callbacks_end = &callbacks;
+  for (struct waiter *next; waiter; waiter = next) {
+    /* Waking may free the waiter, so read it first. */
+    next = waiter->next_claimed;
+    if (!waiter->strand) {
+      *callbacks_end = waiter;
+      callbacks_end = &waiter->next_claimed;
+      continue;
+    }
+    struct thread *thread = waiter->strand->thread;
+    struct seat *seat = waiter->seat;
+    enum waiter_phase phase = atomic_exchange(&waiter->phase, WAITER_WOKEN);
+    if (phase == WAITER_ASLEEP)
+      thread_unpark(thread);
+    else if (phase == WAITER_SUSPENDED)
+      thread->slot_calls->resume(seat);
+  }
+  *callbacks_end = NULL;
+  if (callbacks)
+    notify_all(callbacks);
+}
+
+static void park_until_woken(struct waiter *waiter, struct wait_reason reason) {
+  struct thread *thread = waiter->strand->thread;
+  for (uint64_t deadline = waiter->deadline; !rota__thread_park(thread, deadline, reason);) {
+    if (waiter->extend && (deadline = waiter->extend(waiter)))
+      continue;
+    waiter_release(waiter, ROTA_ETIMEDOUT);
+    deadline = NEVER;
+  }
+}
+
+static bool is_woken(void *arg) {
+  const struct waiter *waiter = arg;
+  return atomic_load(&waiter->phase) == WAITER_WOKEN;
+}
+
+int rota__waiter_sleep(struct waiter *waiter, struct wait_reason reason) {
+  const struct thread *thread = waiter->strand->thread;
+  if (waiter->spins && rota__wait_briefly(is_woken, waiter))
+    return atomic_load(&waiter->outcome);
+  if (waiter->seat) {
+    if (thread->slot_calls->suspend(waiter))
+      park_until_woken(waiter, reason);
+  } else if (waiter_enter(waiter, WAITER_ASLEEP)) {
+    if (thread->waiters)
+      atomic_fetch_add(thread->waiters, 1);
+    park_until_woken(waiter, reason);
+    if (thread->waiters)
+      atomic_fetch_sub(thread->waiters, 1);
+  }
+  return atomic_load(&waiter->outcome);
+}
+
+struct condition {
+  bool (*is_ready)(void *arg);
+  void *arg;
+};
+
+static enum spin_poll poll_condition(void *arg, uint64_t spun_ns) {
+  (void)spun_ns;
+  const struct condition *condition = arg;
+  return condition->is_ready(condition->arg) ? SPIN_DONE : SPIN_AGAIN;
+}
+
+bool rota__wait_briefly(bool (*is_ready)(void *arg), void *arg) {
+  struct thread *thread = this_thread();
+  return rota__here.slot
+             ? thread->slot_calls->spin(rota__here.slot, is_ready, arg)
+             : rota__spin(&thread->wait_spin, poll_condition, &(struct condition){is_ready, arg});
+}

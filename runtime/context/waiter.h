@@ -1,0 +1,122 @@
+/* The one way for a strand to wait and be woken. Every Rota wait is built on it.
+ *
+ * A wait has one waiter and any number of things that might end it, a timeout among them. The
+ * first to claim the waiter decides the outcome, and must then wake it; the wait does not return
+ * before that. The two steps are apart so that a claim can be made under a lock and the wake-up,
+ * which may be a system call, after it. */
+#ifndef ROTA_RUNTIME_CONTEXT_WAITER_H
+#define ROTA_RUNTIME_CONTEXT_WAITER_H
+
+#include "runtime/context/thread.h"
+
+#include <limits.h>
+
+#define WAITER_UNDECIDED INT_MIN
+
+enum waiter_phase {
+  WAITER_AWAKE,
+  WAITER_ASLEEP,
+  WAITER_SUSPENDED, /* asleep, and needs a slot to go on */
+  WAITER_WOKEN,
+};
+
+/* Who has the mutex that a task waits for. */
+struct lock_holder {
+  struct os_thread_ref thread; /* an id of 0: the wait is for no mutex */
+  bool is_outranked;           /* by the waiter */
+};
+
+/* Fixed once others can find it, unless a field says otherwise. */
+struct waiter {
+  _Atomic int outcome;
+  _Atomic(enum waiter_phase) phase;
+  struct strand *strand;
+  struct seat *seat; /* if the strand has a slot to give up */
+  /* For a waiter with no strand: called in place of a wake-up, on the waker's thread, which may be
+   * the monitor. It must not wait, and calls user code only through a callout. */
+  void (*notify)(struct waiter *waiter, int outcome);
+
+  /* Waiters that agree in these two can run equally soon. */
+  const void *runs_in; /* what must give it a slot or a place first; NULL: nothing */
+  int rank;
+
+  uint64_t since; /* when it began to compete for something; see wait_list.h */
+
+  /* The strand's own. */
+  uint64_t deadline;
+  bool spins; /* briefly, before it sleeps */
+  /* Optional. Called at the deadline, with no slot. Returns a later one, or 0 to time out. */
+  uint64_t (*extend)(struct waiter *waiter);
+  struct lock_holder holder;
+
+  /* The claimer's, until it wakes the waiter. */
+  struct waiter *next_claimed;
+  uint64_t reservation;
+};
+
+/* The way up to the pool in which a thread is seated. */
+struct slot_calls {
+  /* The spin of a strand that has a slot, which other work may need. */
+  bool (*spin)(struct seat *seat, bool (*is_ready)(void *arg), void *arg);
+  /* Gives up the slot, with waiter_enter. Returns false if there is no need to park after all. */
+  bool (*suspend)(struct waiter *waiter);
+  /* Queues a suspended seat for a slot, and has its thread unparked once it has one. Never waits.
+   */
+  void (*resume)(struct seat *seat);
+  /* Gives it a slot only if that can be done now, and leaves its thread parked. */
+  bool (*resume_at_once)(struct seat *seat);
+  /* A worker of this pool has been lent a CPU, so it must not be kept waiting for a slot. */
+  void (*serve_borrowers)(struct pool *pool);
+};
+
+static inline void waiter_init(struct waiter *waiter, uint64_t deadline) {
+  struct thread *thread = this_thread();
+  *waiter = (struct waiter){.outcome = WAITER_UNDECIDED,
+                            .strand = rota__here.strand,
+                            .seat = rota__here.slot,
+                            .runs_in = rota__here.slot ? thread->seated_in : NULL,
+                            .rank = thread->rank,
+                            .deadline = deadline};
+}
+
+static inline void waiter_init_callback(struct waiter *waiter,
+                                        void (*notify)(struct waiter *waiter, int outcome),
+                                        const void *runs_in) {
+  *waiter = (struct waiter){.outcome = WAITER_UNDECIDED, .notify = notify, .runs_in = runs_in};
+}
+
+/* The caller must know that the waiter still exists, which usually means holding the lock of a
+ * list that it is in. */
+static inline bool waiter_claim(struct waiter *waiter, int outcome) {
+  int undecided = WAITER_UNDECIDED;
+  return atomic_compare_exchange_strong(&waiter->outcome, &undecided, outcome);
+}
+
+/* Fails if the waiter has been woken already. */
+static inline bool waiter_enter(struct waiter *waiter, enum waiter_phase phase) {
+  enum waiter_phase awake = WAITER_AWAKE;
+  return atomic_compare_exchange_strong(&waiter->phase, &awake, phase);
+}
+
+/* For a claimed waiter. Returns whether it will run as soon as it is woken, and to that end gives
+ * it a slot if one is free. */
+bool rota__waiter_secure_slot(struct waiter *waiter);
+
+/* Wakes a claimed waiter, and those after it through `next_claimed`. Accepts NULL. Never waits. */
+void rota__waiter_wake(struct waiter *waiter);
+
+/* Both steps, for a waiter that only the caller can reach. */
+static inline void waiter_release(struct waiter *waiter, int outcome) {
+  if (waiter_claim(waiter, outcome))
+    rota__waiter_wake(waiter);
+}
+
+/* Hands on the caller's slot, if it has one, and sleeps. Returns the outcome, which is
+ * ROTA_ETIMEDOUT if nobody claimed the waiter by its deadline, once the slot is back. */
+int rota__waiter_sleep(struct waiter *waiter, struct wait_reason reason);
+
+/* A brief spin on any condition; `is_ready` is called at least once. A wait that spins on its own
+ * state before it makes a waiter saves the other side a lock. */
+bool rota__wait_briefly(bool (*is_ready)(void *arg), void *arg);
+
+#endif

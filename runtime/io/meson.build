@@ -1,0 +1,5 @@
+sources += files(
+  'loop.c',
+  'loop_event.c',
+  'loop_reply.c',
+)

@@ -1,0 +1,71 @@
+/* A thread's floating-point mode (rounding, flush-to-zero, traps) as a number below 2^63.
+ *
+ * Setting the mode that a thread already has takes a cycle or two, and reading it can take twenty.
+ * So the library sets it after each task, and does not look whether the task has changed it. */
+#ifndef ROTA_RUNTIME_OS_FLOAT_MODE_H
+#define ROTA_RUNTIME_OS_FLOAT_MODE_H
+
+#include <stdint.h>
+
+#if defined(__x86_64__)
+
+/* MXCSR, and in the high half the x87's control word. */
+#define STANDARD_FLOAT_MODE (UINT64_C(0x037F) << 32 | 0x1F80)
+#define FLOAT_STATUS_FLAGS UINT64_C(0x3F) /* MXCSR has these too */
+
+static inline uint16_t x87_control(void) {
+  uint16_t control;
+  __asm__ volatile("fnstcw %0" : "=m"(control));
+  return control;
+}
+
+static inline uint64_t float_mode_get(void) {
+  uint32_t sse;
+  __asm__ volatile("stmxcsr %0" : "=m"(sse));
+  return (uint64_t)x87_control() << 32 | sse;
+}
+
+static inline void float_mode_set(uint64_t mode) {
+  uint32_t sse = (uint32_t)mode;
+  uint16_t control = (uint16_t)(mode >> 32);
+  __asm__ volatile("ldmxcsr %0" : : "m"(sse));
+  /* An old exception must not trap just because the new mode unmasks it. */
+  if (__builtin_expect(x87_control() != control, 0))
+    __asm__ volatile("fnclex\n\tfldcw %0" : : "m"(control));
+}
+
+#elif defined(__aarch64__)
+
+#define STANDARD_FLOAT_MODE UINT64_C(0)
+#define FLOAT_STATUS_FLAGS UINT64_C(0)
+
+static inline uint64_t float_mode_get(void) {
+  uint64_t mode;
+  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+
+/* Here it is the write that is slow. */
+static inline void float_mode_set(uint64_t mode) {
+  if (__builtin_expect(float_mode_get() != mode, 0))
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+}
+
+#else /* C's own calls know only of rounding. */
+
+#include <fenv.h>
+
+#define STANDARD_FLOAT_MODE ((uint64_t)FE_TONEAREST)
+#define FLOAT_STATUS_FLAGS UINT64_C(0)
+
+static inline uint64_t float_mode_get(void) {
+  return (uint64_t)fegetround();
+}
+
+static inline void float_mode_set(uint64_t mode) {
+  (void)fesetround((int)mode);
+}
+
+#endif
+
+#endif

@@ -1,0 +1,42 @@
+/* Guards that keep the host program and the library out of each other's way. Each lasts until the
+ * end of the enclosing block. */
+#ifndef ROTA_RUNTIME_OS_GUARDS_H
+#define ROTA_RUNTIME_OS_GUARDS_H
+
+#include <errno.h>
+#include <stdbool.h>
+
+static inline void restore_errno(const int *saved) {
+  errno = *saved;
+}
+
+/* Rota's calls leave errno alone, so a task can make one between a system call and its check. */
+#define KEEP_ERRNO const int saved_errno __attribute__((cleanup(restore_errno), unused)) = errno
+
+int rota__os_defer_cancel(void);
+void rota__os_restore_cancel(const int *state);
+
+/* For a call that is a pthread_cancel point. A thread that ended there would leave its waiter in a
+ * list, or a lock held. */
+#define DEFER_CANCEL                                                                               \
+  const int cancel_state __attribute__((cleanup(rota__os_restore_cancel), unused)) =               \
+      rota__os_defer_cancel()
+
+_Noreturn void rota__os_stop_unwinding(void);
+
+static inline void stop_unless_returned(const bool *has_returned) {
+  if (!*has_returned)
+    rota__os_stop_unwinding();
+}
+
+/* Runs a statement that may call user code. Other threads have pointers into the library's frames,
+ * so an exception or a thread's exit that would unwind through one ends the process. It costs no
+ * instruction otherwise. */
+#define NO_UNWINDING(...)                                                                          \
+  do {                                                                                             \
+    bool has_returned __attribute__((cleanup(stop_unless_returned))) = false;                      \
+    __VA_ARGS__;                                                                                   \
+    has_returned = true; /* NOLINT(clang-analyzer-deadcode.DeadStores) */                          \
+  } while (0)
+
+#endif

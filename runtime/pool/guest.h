@@ -1,0 +1,16 @@
+/* A guest is a thread other than a worker that stands in for one while it forks. That saves the two
+ * wake-ups of handing the work over and waiting for it, which for small work is most of the cost.
+ */
+#ifndef ROTA_RUNTIME_POOL_GUEST_H
+#define ROTA_RUNTIME_POOL_GUEST_H
+
+#include "runtime/pool/pool.h"
+
+/* Gives the caller a seat, with no slot, in which to queue jobs; only if a slot is to be had. */
+bool rota__guest_sit(struct pool *pool);
+/* Gives it a seat and a slot. */
+bool rota__guest_enter(struct pool *pool);
+/* Gives back whichever of the two it has. */
+void rota__guest_leave(void);
+
+#endif

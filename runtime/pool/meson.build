@@ -1,0 +1,14 @@
+sources += files(
+  'guest.c',
+  'overdue.c',
+  'search.c',
+  'seat.c',
+  'slots.c',
+  'suspend.c',
+  'watch.c',
+  'worker.c',
+)
+
+# Test builds compile this one again, with a call of check.c.
+pool_source = files('pool.c')
+pool_check_source = files('check.c')

@@ -1,0 +1,91 @@
+/* The public calls on the current scheduler. */
+#include "runtime/os/float_mode.h"
+#include "runtime/scheduler/default.h"
+
+#include <rota/current.h>
+
+/* Never creates the default one. */
+static rota_scheduler *current_if_any(const struct strand *strand) {
+  if (strand->current)
+    return strand->current;
+  return rota__is_default(strand->thread->default_seen) ? strand->thread->default_seen : NULL;
+}
+
+int rota_scheduler_attach(rota_scheduler *scheduler) {
+  if (!scheduler)
+    return ROTA_EINVAL;
+  struct strand *strand = this_strand();
+  if (scheduler == current_if_any(strand))
+    return ROTA_EATTACH;
+  if (!rota__attachment_reserve(strand))
+    return ROTA_ENOMEM;
+  int count = rota__references_add(&scheduler->pool, REFERENCE_PINNED);
+  if (count < 0)
+    return count;
+  rota__attachment_push(strand, scheduler);
+  return 0;
+}
+
+int rota_current_create(const rota_policy *policy) {
+  struct strand *strand = this_strand();
+  if (!rota__attachment_reserve(strand))
+    return ROTA_ENOMEM;
+  rota_scheduler *scheduler;
+  int error = rota__scheduler_create(&scheduler, policy, REFERENCE_PINNED, float_mode_get());
+  if (!error)
+    rota__attachment_push(strand, scheduler);
+  return error;
+}
+
+int rota_current_detach(void) {
+  struct strand *strand = this_strand();
+  if (strand->attached_count == strand->context->attach_floor)
+    return current_if_any(strand) ? ROTA_EDETACH : ROTA_ENOT_ATTACHED;
+  rota__attachment_pop(strand);
+  return 0;
+}
+
+rota_scheduler *rota_current_get(void) {
+  rota_scheduler *scheduler = this_strand()->current;
+  return scheduler || rota__default_scheduler(&scheduler) == 0 ? scheduler : NULL;
+}
+
+int64_t rota_current_id(void) {
+  const rota_scheduler *scheduler = current_if_any(this_strand());
+  return scheduler ? scheduler->pool.id : -1;
+}
+
+int rota_current_register_shutdown_event(rota_event *event) {
+  if (!event)
+    return ROTA_EINVAL;
+  rota_scheduler *scheduler = current_if_any(this_strand());
+  return scheduler ? rota_scheduler_register_shutdown_event(scheduler, event) : ROTA_ENOT_ATTACHED;
+}
+
+int rota_current_create_group(rota_group **out, const rota_group_options *options) {
+  rota_executor *executor;
+  int error = out ? rota__current_hold(&executor) : ROTA_EINVAL;
+  if (error)
+    return error;
+  error = rota_scheduler_create_group(executor->scheduler, out, options);
+  executor->type->unhold(executor);
+  return error;
+}
+
+static int schedule(rota_scheduler *scheduler, void *arg) {
+  const struct job *job = arg;
+  return rota_scheduler_schedule(scheduler, (rota_fn)job->fn, job->arg);
+}
+
+int rota_current_schedule(rota_fn fn, void *arg) {
+  struct job job = lightweight_job(fn, arg);
+  return fn ? on_current_scheduler(schedule, &job) : ROTA_EINVAL;
+}
+
+static int get_policy(rota_scheduler *scheduler, void *out) {
+  return rota_scheduler_get_policy(scheduler, out);
+}
+
+int rota_current_get_policy(rota_policy *out) {
+  return out ? on_current_scheduler(get_policy, out) : ROTA_EINVAL;
+}

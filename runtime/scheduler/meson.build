@@ -1,0 +1,15 @@
+sources += files(
+  'current.c',
+  'default.c',
+  'executor.c',
+  'group.c',
+  'machine.c',
+  'market.c',
+  'monitor.c',
+  'references.c',
+  'room.c',
+  'runtime.c',
+  'scheduler.c',
+  'threads.c',
+  'timer.c',
+)

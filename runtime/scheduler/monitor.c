@@ -1,0 +1,119 @@
+/* The monitor's loop. */
+#include "runtime/scheduler/monitor.h"
+
+#include "runtime/context/thread.h"
+#include "runtime/scheduler/machine.h"
+
+#define MONITOR_STACK_SIZE ((size_t)512 * 1024) /* the report handler may run on it */
+
+static struct monitor {
+  /* A caller adds a duty and then reads `nap`; the monitor starts a nap and then looks for calls.
+   */
+  _Alignas(CACHE_LINE) struct inbox calls;
+  _Atomic uint64_t nap; /* odd while it must be woken; each nap has a number of its own */
+  _Atomic bool is_stopping;
+  uv_sem_t wakeup; /* not its thread's, and never destroyed, since a call may come at any time */
+
+  /* Under the runtime's lock. */
+  bool has_wakeup;
+  uv_thread_t handle;
+
+  /* The monitor's alone. Duties that outlast one monitor are left to the next. */
+  struct heap duties[2]; /* by `is_timer` */
+} monitor;
+
+static void reset_in_child(void) {
+  monitor = (struct monitor){.has_wakeup = false};
+}
+
+RESET_IN_CHILD(reset_in_child)
+
+/* The nap ends only after the post. The other way round, a thread that was preempted in between
+ * would have talked everybody else out of posting. */
+static void wake(void) {
+  uint64_t nap = atomic_load(&monitor.nap);
+  if (nap % 2 == 0)
+    return;
+  uv_sem_post(&monitor.wakeup);
+  (void)atomic_compare_exchange_strong(&monitor.nap, &nap, nap + 1);
+}
+
+void rota__monitor_call(struct duty *duty) {
+  if (atomic_exchange(&duty->is_called, true))
+    return;
+  inbox_push(&monitor.calls, &duty->call);
+  wake();
+}
+
+static void schedule(struct duty *duty, uint64_t time) {
+  struct heap *duties = &monitor.duties[duty->is_timer];
+  if (heap_node_is_in(&duty->due) && duty->due.time <= time)
+    return;
+  rota__heap_remove(duties, &duty->due);
+  duty->due.time = time;
+  rota__heap_add(duties, &duty->due);
+}
+
+static void take_calls(uint64_t now) {
+  for (struct inbox_link *link = inbox_take_all(&monitor.calls), *next; link; link = next) {
+    struct duty *duty = container_of(link, struct duty, call);
+    next = link->next;
+    /* Both sides exchange, so the duty sees whatever came before a call that it absorbs. */
+    (void)atomic_exchange(&duty->is_called, false);
+    schedule(duty, now);
+  }
+}
+
+static bool run_one(struct heap *duties, uint64_t now) {
+  if (heap_soonest_time(duties) > now)
+    return false;
+  struct duty *duty = container_of(duties->soonest, struct duty, due);
+  rota__heap_remove(duties, &duty->due);
+  uint64_t due = duty->run(duty, now);
+  if (due != NEVER)
+    schedule(duty, due);
+  return true;
+}
+
+static void nap_until(uint64_t time) {
+  uint64_t nap = load_relaxed(&monitor.nap) + 1;
+  atomic_store(&monitor.nap, nap);
+  if (!atomic_load(&monitor.calls.newest) && !atomic_load(&monitor.is_stopping))
+    (void)rota__os_sem_wait_until(&monitor.wakeup, time);
+  atomic_store(&monitor.nap, nap + 1);
+}
+
+static void monitor_main(void *thread) {
+  rota__thread_take(thread);
+  rota__os_thread_set_name("rota-monitor");
+  rota__machine_place_monitor();
+  while (!atomic_load(&monitor.is_stopping)) {
+    uint64_t now = uv_hrtime();
+    take_calls(now);
+    bool ran_timer = run_one(&monitor.duties[true], now);
+    if (!run_one(&monitor.duties[false], ran_timer ? uv_hrtime() : now) && !ran_timer)
+      nap_until(earlier(heap_soonest_time(&monitor.duties[true]),
+                        heap_soonest_time(&monitor.duties[false])));
+  }
+}
+
+int rota__monitor_start(void) {
+  if (!monitor.has_wakeup && uv_sem_init(&monitor.wakeup, 0) != 0)
+    return ROTA_ETHREAD;
+  monitor.has_wakeup = true;
+  struct thread *thread = rota__thread_make();
+  if (!thread)
+    return ROTA_ENOMEM;
+  thread->is_monitor = true;
+  atomic_store(&monitor.is_stopping, false);
+  int error = rota__os_thread_start(&monitor.handle, MONITOR_STACK_SIZE, monitor_main, thread);
+  if (error)
+    rota__thread_free(thread);
+  return error;
+}
+
+void rota__monitor_stop(void) {
+  atomic_store(&monitor.is_stopping, true);
+  wake();
+  rota__os_thread_join(monitor.handle);
+}
