@@ -8,7 +8,7 @@ trace_limit = '100000'
 traced_with_limit = executable(
   'traced_with_limit',
   'traced.c',
-  '../../runtime/trace.c',
+  '../../runtime/observe/trace.c',
   c_args: ['-DTRACE_LIMIT=' + trace_limit, '-fno-sanitize=null'],
   include_directories: private_includes,
   link_with: [test_support, static_library('rota_archive', objects: rota_objects)],
