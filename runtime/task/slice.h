@@ -1,44 +1,45 @@
-/* Loop bindings, agents and pipelines work in turns, and let other work go before their next one.
+/* Loop bindings, agents and pipelines work in slices, and let other work go before their next one.
  * Otherwise an endless input would keep a slot, or a loop, for ever. */
-#ifndef ROTA_RUNTIME_TASK_TURN_H
-#define ROTA_RUNTIME_TASK_TURN_H
+#ifndef ROTA_RUNTIME_TASK_SLICE_H
+#define ROTA_RUNTIME_TASK_SLICE_H
 
 #include "policy/timing.h"
 #include "runtime/scheduler/executor.h"
 
-#define TURN_TIME (500 * MICROSECOND)
-#define TURN_LONGEST_STRIDE 16U
+#include <uv.h>
 
-struct turn {
+enum { SLICE_LONGEST_STRIDE = 16 };
+
+struct slice {
   uint64_t deadline, timed_at;
   unsigned stride, steps_left; /* between two looks at the clock, and until the next */
 };
 
-static inline struct turn turn_begin(void) {
+static inline struct slice slice_begin(void) {
   uint64_t now = uv_hrtime();
-  return (struct turn){.deadline = now + TURN_TIME, .timed_at = now, .stride = 1, .steps_left = 1};
+  return (struct slice){.deadline = now + SLICE, .timed_at = now, .stride = 1, .steps_left = 1};
 }
 
 /* Call after each step. The clock costs more than a small step does, so it is read less and less
  * often while the steps prove to be quick. */
-static inline bool turn_is_over(struct turn *turn) {
-  if (--turn->steps_left > 0)
+static inline bool slice_is_over(struct slice *slice) {
+  if (--slice->steps_left > 0)
     return false;
   uint64_t now = uv_hrtime();
-  if (turn->stride < TURN_LONGEST_STRIDE && now - turn->timed_at < TURN_TIME / TURN_LONGEST_STRIDE)
-    turn->stride *= 2;
-  turn->steps_left = turn->stride;
-  turn->timed_at = now;
-  return now >= turn->deadline;
+  if (slice->stride < SLICE_LONGEST_STRIDE && now - slice->timed_at < SLICE / SLICE_LONGEST_STRIDE)
+    slice->stride *= 2;
+  slice->steps_left = slice->stride;
+  slice->timed_at = now;
+  return now >= slice->deadline;
 }
 
-#define TURN_CAME_BACK 1
+enum { SLICE_CAME_BACK = 1 };
 
-/* Queues `fn(arg)` from within a turn. Returns 0, the executor's error, or TURN_CAME_BACK if the
+/* Queues `fn(arg)` from within a slice. Returns 0, the executor's error, or SLICE_CAME_BACK if the
  * executor called `fn` there and then, and the work is still to be done. */
-int rota__turn_submit(rota_executor *executor, rota_fn fn, void *arg, unsigned admission);
+int rota__slice_submit(rota_executor *executor, rota_fn fn, void *arg, unsigned admission);
 
 /* `fn` asks this first, and returns at once if the answer is true. */
-bool rota__turn_goes_back(const void *arg);
+bool rota__slice_goes_back(const void *arg);
 
 #endif
