@@ -11,7 +11,9 @@ ROTA_BEGIN_DECLS
 
 /**
  * A value for each thread that asks for one, worker or not. A value outlives its thread, has cache
- * lines of its own, and is aligned for any type of its size.
+ * lines of its own, and is aligned for any type of its size. When a thread that Rota started has
+ * exited, its value passes as it is to a later one, so values do not pile up. Other threads neither
+ * take nor leave a value.
  */
 typedef struct rota_local rota_local;
 

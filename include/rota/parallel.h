@@ -6,6 +6,9 @@
  * a callback never gets an empty one. Once a callback returns anything but 0, or the algorithm is
  * canceled, no more ranges start, and the running ones can poll rota_is_canceled().
  *
+ * Callbacks run in the caller's floating-point mode. A change that one makes is undone when it
+ * returns; one that `compare` makes, by the end of the sort.
+ *
  * Each returns 0; the first result of a callback that was not 0; ROTA_ECANCELED; ROTA_EINVAL;
  * ROTA_ENOMEM; ROTA_EDEADLOCK if it is for a loop that waits for the caller; or the error with
  * which the executor refused it. A full queue refuses none.

@@ -42,10 +42,10 @@ typedef struct {
 } rota_pipeline;
 
 /**
- * Runs the pipeline until its input ends, and waits for it. An item that waits for its turn at a
- * serial stage holds no thread. After a stage's error or a cancellation no more calls start, and
- * the running ones can poll rota_is_canceled(). After the source's error, the items that it has
- * made are finished first.
+ * Runs the pipeline until its input ends, and waits for it. Every call starts in the caller's
+ * floating-point mode. An item that waits at a serial stage holds no thread. After a stage's error
+ * or a cancellation no more calls start, and the running ones can poll rota_is_canceled(). After
+ * the source's error, the items that it has made are finished first.
  * @return 0; the first error of a stage, else ROTA_ECANCELED, else the source's error; ROTA_ENOMEM;
  * ROTA_EDEADLOCK if it is for a loop that waits for the caller; or the error with which the
  * executor refused it. A full queue refuses none.

@@ -2,9 +2,9 @@
 #include "runtime/parallel/algorithm.h"
 
 #include "policy/settings.h"
+#include "runtime/os/guards.h"
+#include "runtime/pool/pool.h"
 #include "runtime/scheduler/executor.h"
-#include "runtime/scheduler/scheduler.h"
-#include "runtime/pool/suspend.h"
 #include "runtime/task/join.h"
 
 #include <rota/process.h>
@@ -15,29 +15,25 @@ int rota__algorithm_init(struct algorithm *algorithm, const rota_parallel_option
     options = &defaults;
   if (!ALL_ZERO(options->reserved))
     return ROTA_EINVAL;
-  frame_init_nested(&algorithm->frame, this_context()->frame, options->token);
+  frame_init_nested(&algorithm->frame, rota__here.frame, options->token);
   algorithm->grain = options->grain;
   algorithm->executor = options->executor;
   return 0;
 }
 
-bool rota__algorithm_checkpoint(struct algorithm *algorithm) {
-  pool_checkpoint(this_context());
-  return algorithm_proceeds(algorithm, 0);
-}
-
 static unsigned width_of(const rota_executor *executor) {
-  if (!executor)
-    return scheduler_width(this_context()->current);
-  if (!executor->scheduler)
-    return executor->max_concurrency ? executor->max_concurrency : rota_cpu_count();
-  unsigned slots = scheduler_width(executor->scheduler);
-  return executor->max_concurrency ? (unsigned)smaller(executor->max_concurrency, slots) : slots;
+  rota_scheduler *scheduler = executor ? executor->scheduler : this_strand()->current;
+  unsigned limit = executor ? executor->max_concurrency : 0;
+  if (!scheduler)
+    return limit ? limit : rota_cpu_count();
+  unsigned slots = load_relaxed(&scheduler_pool(scheduler)->width);
+  return limit && limit < slots ? limit : slots;
 }
 
 static int run_main(void *arg) {
   struct algorithm *algorithm = arg;
   algorithm->width = width_of(algorithm->executor);
+  algorithm->float_mode = float_mode_get();
   if (algorithm_proceeds(algorithm, 0))
     algorithm->main(algorithm);
   return 0;
@@ -46,11 +42,11 @@ static int run_main(void *arg) {
 int rota__algorithm_run(struct algorithm *algorithm, void (*main)(struct algorithm *algorithm)) {
   if (!main || !algorithm_proceeds(algorithm, 0))
     return frame_outcome(&algorithm->frame);
-  struct context *context = this_context();
+  KEEP_ERRNO;
   int unused;
   algorithm->main = main;
-  context->frame = &algorithm->frame;
+  rota__here.frame = &algorithm->frame;
   int refusal = rota__run_on(algorithm->executor, run_main, algorithm, &unused);
-  context->frame = algorithm->frame.outer;
+  rota__here.frame = algorithm->frame.outer;
   return refusal ? refusal : frame_outcome(&algorithm->frame);
 }

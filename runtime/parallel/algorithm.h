@@ -3,6 +3,7 @@
 #ifndef ROTA_RUNTIME_PARALLEL_ALGORITHM_H
 #define ROTA_RUNTIME_PARALLEL_ALGORITHM_H
 
+#include "runtime/os/float_mode.h"
 #include "runtime/task/cancel.h"
 
 #include <rota/parallel.h>
@@ -14,6 +15,7 @@ struct algorithm {
   size_t grain;            /* the caller's; 0: automatic */
   rota_executor *executor; /* the caller's; may be NULL */
   unsigned width;          /* how many bodies can run at once */
+  uint64_t float_mode;     /* the caller's; set again after each call of a body */
 };
 
 /* Validates the options, which may be NULL. Returns 0 or ROTA_EINVAL. */
@@ -29,9 +31,6 @@ static inline bool algorithm_proceeds(struct algorithm *algorithm, int result) {
     rota__frame_stop(&algorithm->frame, result);
   return !frame_is_canceled(&algorithm->frame);
 }
-
-/* For a body that runs long: gives up a slot too many. Returns whether the algorithm goes on. */
-bool rota__algorithm_checkpoint(struct algorithm *algorithm);
 
 struct loop {
   size_t begin, end;

@@ -50,15 +50,15 @@ static inline struct loop loop_over_blocks(const struct blocks *blocks, rota_ran
                        .weight = (blocks->end - blocks->begin) / blocks->count};
 }
 
-/* The blocks from the first on that the algorithm's own thread has finished, with none between.
+/* The blocks from the first on that the algorithm's own strand has finished, with none between.
  * At this front it knows all that came before, which spares scan and filter a second pass. */
 struct front {
-  const struct context *thread;      /* fixed */
-  _Alignas(CACHE_LINE) size_t block; /* the first that is not behind it; that thread's alone */
+  const struct strand *strand;       /* fixed */
+  _Alignas(CACHE_LINE) size_t block; /* the first that is not behind it; that strand's alone */
 };
 
 static inline bool front_is_at(const struct front *front, size_t block) {
-  return front->thread == this_context() && front->block == block;
+  return front->strand == rota__here.strand && front->block == block;
 }
 
 #endif

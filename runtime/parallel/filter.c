@@ -80,7 +80,7 @@ static size_t plan_wave(struct filter *filter, size_t first) {
 static void run_filter(struct algorithm *algorithm) {
   struct filter *filter = container_of(algorithm, struct filter, algorithm);
   struct loop loop = loop_over_blocks(&filter->blocks, select_blocks, filter);
-  filter->front.thread = this_context();
+  filter->front.strand = rota__here.strand;
   bool proceeds = rota__spread(algorithm, &loop);
   loop.body = move_batches;
   for (loop.begin = filter->front.block; proceeds && loop.begin < filter->blocks.count;
@@ -100,6 +100,7 @@ int rota_parallel_filter(size_t begin, size_t end, void *out, size_t size, size_
   if (begin > end || !array_is_valid(out, end - begin, size) || !kept || !select ||
       rota__algorithm_init(&filter.algorithm, options) != 0)
     return ROTA_EINVAL;
+  KEEP_ERRNO;
   filter.blocks = rota__blocks_cut(begin, end, filter.algorithm.grain, sizeof *filter.batches);
   filter.batches = calloc(filter.blocks.count, sizeof *filter.batches);
   if (!filter.batches)

@@ -1,6 +1,8 @@
-/* rota_local. Each thread takes a number that no other has had, and its value lies in a tree that
- * is searched by that number's digits. Nodes are only ever added, each with one compare-and-swap,
- * so a lookup takes no lock and writes nothing, and its depth is logarithmic in the threads. */
+/* rota_local. A thread's value lies in a tree that is searched by the digits of its number, and so
+ * passes with that number from one of Rota's threads to the next. Nodes are only ever added, each
+ * with one compare-and-swap, so a lookup takes no lock and writes nothing, and its depth is
+ * logarithmic in the threads. */
+#include "runtime/context/thread.h"
 #include "runtime/parallel/algorithm.h"
 #include "runtime/parallel/values.h"
 
@@ -11,7 +13,7 @@
 
 /* The value follows, in cache lines that other threads' searches do not touch. */
 struct node {
-  uint64_t thread;
+  uint64_t number;                           /* its thread's; fixed */
   _Atomic(struct node *) branches[BRANCHES]; /* each is set once, by the new node's thread */
 };
 _Static_assert(sizeof(struct node) <= CACHE_LINE, "a value starts one alignment after its node");
@@ -25,12 +27,10 @@ struct rota_local {
   char initial[];
 };
 
-static _Atomic uint64_t threads_numbered;
-static _Thread_local uint64_t this_thread __attribute__((tls_model("initial-exec"))); /* 0: none */
-
 int rota_local_create(rota_local **out, size_t size, const void *initial) {
   if (!out || !value_size_is_valid(size))
     return ROTA_EINVAL;
+  KEEP_ERRNO;
   rota_local *local = malloc(sizeof *local + (initial ? size : 0));
   if (!local)
     return ROTA_ENOMEM;
@@ -53,18 +53,27 @@ static struct node *follow(_Atomic(struct node *) *branch) {
   return atomic_load_explicit(branch, memory_order_acquire);
 }
 
-static NOINLINE void *add_value(rota_local *local) {
+static inline void *find_value(rota_local *local, uint64_t number) {
+  uint64_t digits = number;
+  for (struct node *node = follow(&local->root); node; digits >>= DIGIT_BITS) {
+    if (node->number == number)
+      return value_of(local, node);
+    node = follow(&node->branches[digits % BRANCHES]);
+  }
+  return NULL;
+}
+
+static void *add_value(rota_local *local, uint64_t number) {
+  KEEP_ERRNO;
   size_t padded_size = (local->size + local->alignment - 1) & -local->alignment;
   struct node *node = aligned_alloc(local->alignment, local->alignment + padded_size);
   if (!node)
     return NULL;
-  if (!this_thread)
-    this_thread = atomic_fetch_add(&threads_numbered, 1) + 1;
-  *node = (struct node){.thread = this_thread};
+  *node = (struct node){.number = number};
   value_init(value_of(local, node), local->has_initial ? local->initial : NULL, local->size);
 
   _Atomic(struct node *) *branch = &local->root;
-  for (uint64_t digits = this_thread;; digits >>= DIGIT_BITS) {
+  for (uint64_t digits = number;; digits >>= DIGIT_BITS) {
     struct node *occupant = NULL;
     if (atomic_compare_exchange_strong(branch, &occupant, node))
       return value_of(local, node);
@@ -72,30 +81,42 @@ static NOINLINE void *add_value(rota_local *local) {
   }
 }
 
+/* A thread that takes its number only now may find a value waiting. */
+static NOINLINE void *find_or_add_value(rota_local *local) {
+  uint64_t number = rota__thread_number(this_thread());
+  void *value = find_value(local, number);
+  return value ? value : add_value(local, number);
+}
+
 void *rota_local_get(rota_local *local) {
   if (!local)
     return NULL;
-  uint64_t digits = this_thread;
-  for (struct node *node = follow(&local->root); node; digits >>= DIGIT_BITS) {
-    if (node->thread == this_thread)
-      return value_of(local, node);
-    node = follow(&node->branches[digits % BRANCHES]);
-  }
-  return add_value(local);
+  const struct strand *strand = rota__here.strand;
+  void *value = strand ? find_value(local, strand->thread->number) : NULL;
+  return likely(value) ? value : find_or_add_value(local);
 }
 
-static int visit_tree(const rota_local *local, struct node *node,
-                      int (*visit)(void *value, void *arg), void *arg) {
+struct visitor {
+  int (*visit)(void *value, void *arg);
+  void *arg;
+  uint64_t float_mode;
+};
+
+static int visit_tree(const rota_local *local, struct node *node, const struct visitor *visitor) {
   if (!node)
     return 0;
-  int result = visit(value_of(local, node), arg);
+  int result;
+  NO_UNWINDING(result = visitor->visit(value_of(local, node), visitor->arg));
+  float_mode_set(visitor->float_mode);
   for (unsigned digit = 0; digit < BRANCHES && result == 0; digit++)
-    result = visit_tree(local, follow(&node->branches[digit]), visit, arg);
+    result = visit_tree(local, follow(&node->branches[digit]), visitor);
   return result;
 }
 
 int rota_local_each(rota_local *local, int (*visit)(void *value, void *arg), void *arg) {
-  return local && visit ? visit_tree(local, follow(&local->root), visit, arg) : ROTA_EINVAL;
+  if (!local || !visit)
+    return ROTA_EINVAL;
+  return visit_tree(local, follow(&local->root), &(struct visitor){visit, arg, float_mode_get()});
 }
 
 struct combination {

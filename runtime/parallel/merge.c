@@ -27,10 +27,6 @@ struct merge {
   char *out, *out_end;
 };
 
-static size_t bytes_of(struct run run) {
-  return (size_t)(run.end - run.begin);
-}
-
 SPECIALISED void copy_ends(char *to, const char *from, size_t size, size_t piece) {
   memcpy(to, from, piece);
   memcpy(to + size - piece, from + size - piece, piece);

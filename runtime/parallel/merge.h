@@ -22,6 +22,10 @@ struct run {
   const char *begin, *end;
 };
 
+static inline size_t bytes_of(struct run run) {
+  return (size_t)(run.end - run.begin);
+}
+
 /* Compiled for one size of record, or for any. */
 struct sort_kernels {
   /* Of equal records, the left run's go first. `out` overlaps neither run. */

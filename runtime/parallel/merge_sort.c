@@ -114,8 +114,8 @@ static int merge_pieces(size_t begin, size_t end, void *arg) {
     }
     place.left.begin += sort->splits[piece] * size;
     place.right.begin += (place.before - sort->splits[piece]) * size;
-    rota__sort_kernels(&sort->array.order)
-        ->merge(&sort->array.order, place.left, place.right, sort->to + piece_offset(sort, piece));
+    rota__merge_serially(&sort->array.order, place.left, place.right,
+                         sort->to + piece_offset(sort, piece));
   }
   return 0;
 }

@@ -56,7 +56,7 @@ static int emit_folded(size_t begin, size_t end, void *arg) {
 static void run_scan(struct algorithm *algorithm) {
   struct scan *scan = container_of(algorithm, struct scan, reduction.algorithm);
   struct loop loop = loop_over_blocks(&scan->reduction.blocks, emit_or_fold, scan);
-  scan->front.thread = this_context();
+  scan->front.strand = rota__here.strand;
   if (!rota__spread(algorithm, &loop))
     return;
   loop.begin = scan->front.block;

@@ -7,10 +7,14 @@
  * that follow each other. */
 #include "runtime/parallel/sort.h"
 
+#include "runtime/pool/suspend.h"
+
 #include <string.h>
 
 #define BLOCK 128U /* records */
 #define RECORDS_BETWEEN_CHECKPOINTS 1024U
+#define LONGEST_MERGE 16384U /* records; a search for where to cut it then costs next to nothing   \
+                              */
 
 struct serial_sort {
   struct algorithm *algorithm;
@@ -56,7 +60,24 @@ static char *sort_block(const struct serial_sort *sort, char *records, char *scr
 }
 
 static bool goes_on(const struct serial_sort *sort, size_t count) {
-  return count < RECORDS_BETWEEN_CHECKPOINTS || rota__algorithm_checkpoint(sort->algorithm);
+  if (count < RECORDS_BETWEEN_CHECKPOINTS)
+    return true;
+  checkpoint();
+  return algorithm_proceeds(sort->algorithm, 0);
+}
+
+void rota__merge_serially(const struct order *order, struct run left, struct run right, char *out) {
+  const struct sort_kernels *kernels = rota__sort_kernels(order);
+  size_t most = LONGEST_MERGE * order->size;
+  for (; bytes_of(left) + bytes_of(right) > most; out += most, checkpoint()) {
+    size_t from_left = rota__merge_split(order, left, right, LONGEST_MERGE) * order->size;
+    struct run left_part = {left.begin, left.begin + from_left};
+    struct run right_part = {right.begin, right.begin + (most - from_left)};
+    kernels->merge(order, left_part, right_part, out);
+    left.begin = left_part.end;
+    right.begin = right_part.end;
+  }
+  kernels->merge(order, left, right, out);
 }
 
 /* Returns which of the two arrays has the range in order, or in any order if the sort is stopped.
@@ -79,7 +100,7 @@ static char *sort_range(const struct serial_sort *sort, size_t first, size_t cou
   if (!goes_on(sort, count) || compare_with_previous(&array->order, from + middle) >= 0)
     return from;
   char *to = from == array->records ? array->scratch : array->records;
-  sort->kernels->merge(&array->order, (struct run){from + begin, from + middle},
+  rota__merge_serially(&array->order, (struct run){from + begin, from + middle},
                        (struct run){from + middle, from + end}, to + begin);
   return to;
 }

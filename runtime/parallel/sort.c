@@ -7,7 +7,7 @@
  * Large records are sorted through pointers, and moved at the end. */
 #include "runtime/parallel/sort.h"
 
-#include "groups/huge_pages.h"
+#include "runtime/os/os.h"
 #include "runtime/parallel/values.h"
 
 #define LARGE_RECORD 64U  /* bytes above which it pays to sort pointers */
@@ -133,7 +133,6 @@ static void run_sort(struct algorithm *algorithm) {
   struct sort *sort = container_of(algorithm, struct sort, algorithm);
   if (finish_if_monotonic(sort))
     return;
-  prefer_huge_pages(sort->given.scratch, sort->given.count * sort->given.order.size);
   if (sort->pointers)
     sort_through_pointers(sort);
   else
@@ -153,7 +152,8 @@ int rota_inline_sort(void *base, size_t count, size_t size, rota_compare_fn comp
   bool is_large = size > LARGE_RECORD;
   /* Aligned here, since glibc cannot reuse a freed block for the same request with an alignment. */
   size_t alignment = value_alignment(size);
-  char *memory = values_alloc(count * size + alignment, 1);
+  size_t scratch_size = count * size + alignment;
+  char *memory = rota__os_alloc_scratch(scratch_size);
   sort.pointers = is_large ? values_alloc(2 * count, sizeof *sort.pointers) : NULL;
   int outcome = ROTA_ENOMEM;
   if (memory && (sort.pointers || !is_large)) {
@@ -161,7 +161,7 @@ int rota_inline_sort(void *base, size_t count, size_t size, rota_compare_fn comp
     outcome = rota__algorithm_run(&sort.algorithm, run_sort);
   }
   free(sort.pointers);
-  free(memory);
+  rota__os_free_scratch(memory, scratch_size);
   return outcome;
 }
 

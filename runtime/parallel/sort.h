@@ -14,6 +14,9 @@ struct array {
   char *scratch; /* as large */
 };
 
+/* The kernels' merge, with checkpoints if it is long. It runs to its end even after a stop. */
+void rota__merge_serially(const struct order *order, struct run left, struct run right, char *out);
+
 /* Sorts the records from `first` up to `end`, on this thread. */
 void rota__sort_serially(struct algorithm *algorithm, const struct array *array, size_t first,
                          size_t end);

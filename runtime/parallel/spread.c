@@ -5,29 +5,34 @@
  * that up cuts off the top half of what is left by then, and renews it. So a loop that nobody helps
  * with costs one fork, and all that no body has been given can be taken, however long a body runs.
  *
- * A chunk cannot be split once its body has it, so chunks are as small as is cheap. They start at a
- * sliver of the loop, grow only while calls are too quick to be worth their overhead, and shrink
- * again as the span runs out. */
+ * A chunk cannot be split once its body has it, and other work can get the slot only between two.
+ * So chunks are as small as is cheap. They start at one unit and grow to a sliver of the loop,
+ * unless that would take longer than a slice. They grow further only while calls are too quick to
+ * be worth their overhead, and shrink again as the span runs out. */
 #include "runtime/parallel/algorithm.h"
 
+#include "runtime/os/guards.h"
 #include "runtime/parallel/crew.h"
 #include "runtime/pool/suspend.h"
+#include "runtime/scheduler/executor.h"
 
 #include <rota/fork.h>
 
 #define CHUNKS_FOR_EACH_SLOT 1024U /* so that a few thousandths of a loop can still be shared */
 #define CHEAP_CHUNK_ITEMS 2048U    /* enough to hide a call, even if the body is vectorised */
 #define GROWTH 8U
+#define TOP_STRIDE 8U /* chunks of the largest size between two looks at the clock */
 
 /* A loop is counted in units, few enough for both ends of a span to fit in one atomic word. The
  * last unit takes the indices that are left over. */
 struct plan {
   struct loop loop;
   struct frame *frame;
+  uint64_t float_mode;
   size_t unit;
   size_t units;
-  size_t first_step, top_step; /* the bounds of a chunk while its span has plenty left */
-  size_t tail_divisor;         /* after that, a chunk is this fraction of what is left */
+  size_t sliver, top_step; /* the usual and the largest chunk, while its span has plenty left */
+  size_t tail_divisor;     /* after that, a chunk is this fraction of what is left */
 };
 
 struct span {
@@ -68,7 +73,7 @@ static size_t cut_after(size_t first, size_t length) {
 /* Where calls have been quick, crumbs are not worth a call each, still less a helper's cache
  * misses. The loop's end is cut finely even so, since skewed work most often piles up there. */
 static struct chunk bottom_of(const struct plan *plan, struct chunk left, size_t step) {
-  size_t crumb = larger(smaller(step, plan->units - left.first) / 32, plan->first_step / GROWTH);
+  size_t crumb = larger(smaller(step, plan->units - left.first) / 32, plan->sliver / GROWTH);
   size_t share = (left.end - left.first) / plan->tail_divisor;
   size_t length = larger(smaller(larger(share, crumb), step), 1);
   if (length < left.end - left.first)
@@ -101,7 +106,9 @@ static bool claim_top(struct span *span, struct chunk *half) {
 static void run_chunk(const struct plan *plan, struct chunk chunk) {
   const struct loop *loop = &plan->loop;
   size_t end = chunk.end == plan->units ? loop->end : loop->begin + chunk.end * plan->unit;
-  int result = loop->body(loop->begin + chunk.first * plan->unit, end, loop->arg);
+  int result;
+  NO_UNWINDING(result = loop->body(loop->begin + chunk.first * plan->unit, end, loop->arg));
+  float_mode_set(plan->float_mode);
   if (unlikely(result != 0))
     rota__frame_stop(plan->frame, result);
 }
@@ -118,7 +125,7 @@ static uint64_t quick_call_ns(void) {
     uint64_t before = uv_hrtime();
     reading = earlier(reading, uv_hrtime() - before);
   }
-  limit = MICROSECOND + 16 * reading;
+  limit = BATCH_TIME / 2 + 16 * reading;
   store_relaxed(&known, limit);
   return limit;
 }
@@ -127,24 +134,29 @@ static size_t next_step(const struct plan *plan, size_t step, uint64_t took) {
   uint64_t quick = quick_call_ns();
   if (took < quick)
     return smaller(step * GROWTH, plan->top_step);
-  return took > quick * 2 * GROWTH ? plan->first_step : step;
+  size_t in_a_slice = took < SLICE / GROWTH ? step * GROWTH : larger(step * SLICE / took, 1);
+  return smaller(took > quick * 2 * GROWTH ? plan->sliver : larger(step, plan->sliver), in_a_slice);
 }
 
 static int consume(void *arg) {
   struct span *span = arg;
   const struct plan *plan = &span->plan;
-  struct context *context = this_context();
-  size_t step = plan->first_step;
-  uint64_t started = step < plan->top_step ? uv_hrtime() : 0;
-  for (struct chunk chunk; !is_stopped(plan) && claim_bottom(span, step, &chunk);) {
+  bool is_timed = plan->top_step > 1;
+  uint64_t timed_at = is_timed ? uv_hrtime() : 0;
+  size_t step = 1;
+  unsigned chunks = 0; /* since then */
+  float_mode_set(plan->float_mode);
+  for (struct chunk chunk; !is_stopped(plan) && claim_bottom(span, step, &chunk); checkpoint()) {
     run_chunk(plan, chunk);
+    chunks++;
     /* A chunk that fell well short of its step means that the span is running out. */
-    if (step < plan->top_step && 2 * (chunk.end - chunk.first) > step) {
+    if (is_timed && 2 * (chunk.end - chunk.first) > step &&
+        (step < plan->top_step || chunks >= TOP_STRIDE)) {
       uint64_t now = uv_hrtime();
-      step = next_step(plan, step, now - started);
-      started = now;
+      step = next_step(plan, step, (now - timed_at) / chunks);
+      timed_at = now;
+      chunks = 0;
     }
-    pool_checkpoint(context);
   }
   return 0;
 }
@@ -173,7 +185,7 @@ static struct plan make_plan(struct algorithm *algorithm, const struct loop *loo
   size_t count = loop->end - loop->begin;
   size_t unit = larger(loop->grain, count / UINT32_MAX + 1);
   size_t units = larger(count / unit, 1);
-  size_t first_step = larger(units / CHUNKS_FOR_EACH_SLOT / algorithm->width, 1);
+  size_t sliver = larger(units / CHUNKS_FOR_EACH_SLOT / algorithm->width, 1);
   size_t cheap_step = CHEAP_CHUNK_ITEMS; /* stays a power of two, for cut_after */
   for (size_t items = unit * larger(loop->weight, 1); items > 1 && cheap_step > 1; items /= 2)
     cheap_step /= 2;
@@ -182,10 +194,11 @@ static struct plan make_plan(struct algorithm *algorithm, const struct loop *loo
   size_t affordable = larger(units / (2 * cheap_step), 8);
   return (struct plan){.loop = *loop,
                        .frame = &algorithm->frame,
+                       .float_mode = algorithm->float_mode,
                        .unit = unit,
                        .units = units,
-                       .first_step = first_step,
-                       .top_step = larger(first_step, cheap_step),
+                       .sliver = sliver,
+                       .top_step = larger(sliver, cheap_step),
                        .tail_divisor = larger(smaller(algorithm->width, affordable), 2)};
 }
 

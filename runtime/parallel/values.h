@@ -2,6 +2,8 @@
 #ifndef ROTA_RUNTIME_PARALLEL_VALUES_H
 #define ROTA_RUNTIME_PARALLEL_VALUES_H
 
+#include "runtime/os/guards.h"
+
 #include <rota/parallel.h>
 
 #include <stdlib.h>
@@ -23,6 +25,7 @@ static inline size_t value_alignment(size_t size) {
 
 /* `count * size` is not 0, and does not overflow. */
 static inline void *values_alloc(size_t count, size_t size) {
+  KEEP_ERRNO;
   return aligned_alloc(value_alignment(size), count * size);
 }
 

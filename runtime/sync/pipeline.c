@@ -2,17 +2,18 @@
  * counts as the first serial stage, and a finished item goes round to it as item n + size.
  *
  * A *runner* carries one item from stage to stage while it is hot in the cache. If it reaches a
- * serial stage out of turn, it parks the item and looks for a ready one. Whoever leaves a serial
- * stage makes the parked successor ready. With items to spare, a runner recruits one more runner
- * from the executor, so there are never more of them than the executor will run.
+ * serial stage too early, it sets the item aside and looks for a ready one. Whoever leaves a serial
+ * stage makes the early successor ready. With items to spare, a runner recruits one helper as one
+ * more runner, so there are never more of them than the executor will run.
  *
- * Recruits only add speed: a runner goes on until nothing is ready. So the pipeline ends even if
- * they are refused, or stuck in a limited group behind the caller. One may start after the call has
- * returned, which is why the state is counted and on the heap. */
+ * A runner goes on until nothing is ready, so the pipeline ends even if no helper ever starts. */
 #include "policy/settings.h"
-#include "runtime/scheduler/current.h"
+#include "runtime/os/float_mode.h"
+#include "runtime/os/guards.h"
 #include "runtime/pool/suspend.h"
+#include "runtime/scheduler/default.h"
 #include "runtime/task/cancel.h"
+#include "runtime/task/helpers.h"
 #include "runtime/task/join.h"
 #include "runtime/task/slice.h"
 
@@ -27,28 +28,30 @@
 /* A runner's while it carries the item; otherwise under the lock. */
 struct item {
   uint64_t number;
-  size_t stage;   /* the next one to run */
-  bool is_parked; /* always under the lock */
+  size_t stage;  /* the next one to run */
+  bool is_early; /* always under the lock */
   struct item *next_ready;
   max_align_t data[];
 };
 
 struct flow {
+  struct helpers helpers;
+
   /* Fixed once the first runner has started. */
   rota_pipeline spec; /* with the defaults filled in */
   char *ring;
   size_t stride;
+  uint64_t float_mode; /* the caller's; set again after each call of user code */
   struct frame frame;
   struct waiter caller;
 
-  _Atomic unsigned references; /* the caller's and the recruits' */
-  int source_error;            /* the source's runner's, then the caller's */
+  int source_error; /* the source's runner's, then the caller's */
 
-  uv_mutex_t lock;    /* protects the rest */
+  struct lock lock;   /* protects the rest */
   struct item *ready; /* past the source */
   struct item *ready_for_source;
   unsigned runners;
-  bool has_recruit;        /* one is queued */
+  bool has_recruit;        /* a helper is queued */
   uint64_t next_numbers[]; /* for each serial stage, the number of the item that it takes next */
 };
 
@@ -59,13 +62,6 @@ static struct item *item_at(const struct flow *flow, uint64_t number) {
 
 static bool is_serial(const struct flow *flow, size_t stage) {
   return stage == SOURCE || !flow->spec.stages[stage - 1].parallel;
-}
-
-static void release_flow(struct flow *flow) {
-  if (atomic_fetch_sub(&flow->references, 1) != 1)
-    return;
-  uv_mutex_destroy(&flow->lock);
-  free(flow);
 }
 
 /* Order. These need the lock. */
@@ -99,15 +95,15 @@ static void leave_stage(struct flow *flow, size_t stage) {
   if (!is_serial(flow, stage))
     return;
   struct item *successor = item_at(flow, ++flow->next_numbers[stage]);
-  if (successor->is_parked && successor->stage == stage) {
-    successor->is_parked = false;
+  if (successor->is_early && successor->stage == stage) {
+    successor->is_early = false;
     make_ready(flow, successor);
   }
 }
 
 static void arrive(struct flow *flow, struct item *item) {
   if (is_serial(flow, item->stage) && flow->next_numbers[item->stage] != item->number)
-    item->is_parked = true;
+    item->is_early = true;
   else
     make_ready(flow, item);
 }
@@ -115,8 +111,10 @@ static void arrive(struct flow *flow, struct item *item) {
 /* Runners. */
 
 static void clean_up(const struct flow *flow, struct item *item) {
-  if (flow->spec.cleanup)
-    flow->spec.cleanup(item->data, flow->spec.arg);
+  if (flow->spec.cleanup) {
+    NO_UNWINDING(flow->spec.cleanup(item->data, flow->spec.arg));
+    float_mode_set(flow->float_mode);
+  }
   item->stage = SOURCE;
   item->number += flow->spec.max_items;
 }
@@ -127,7 +125,9 @@ static bool run_stage(struct flow *flow, struct item *item) {
   if (frame_is_canceled(&flow->frame))
     return false;
   rota_stage_fn fn = item->stage == SOURCE ? spec->source : spec->stages[item->stage - 1].fn;
-  int error = fn(item->data, spec->arg);
+  int error;
+  NO_UNWINDING(error = fn(item->data, spec->arg));
+  float_mode_set(flow->float_mode);
   if (error) {
     if (item->stage != SOURCE)
       rota__frame_stop(&flow->frame, error);
@@ -140,93 +140,80 @@ static bool run_stage(struct flow *flow, struct item *item) {
   return true;
 }
 
-static void run_recruit(void *arg);
-
 /* Called without the lock, after setting `has_recruit`. */
 static void recruit(struct flow *flow) {
-  rota_executor *executor = flow->spec.executor;
-  atomic_fetch_add(&flow->references, 1);
-  if (atomic_fetch_add(&executor->queued_helpers, 1) < MOST_QUEUED_HELPERS &&
-      rota__turn_submit(executor, run_recruit, flow, 0) == 0)
+  if (rota__helpers_recruit(&flow->helpers))
     return;
-  atomic_fetch_sub(&executor->queued_helpers, 1);
-  atomic_fetch_sub(&flow->references, 1); /* not the last: the caller is waiting */
-  uv_mutex_lock(&flow->lock);
+  lock(&flow->lock);
   flow->has_recruit = false;
-  uv_mutex_unlock(&flow->lock);
+  unlock(&flow->lock);
 }
 
 /* Runs one stage of a ready item. Needs the lock, and lets go of it meanwhile. */
-static void step(struct flow *flow, struct context *context) {
+static void step(struct flow *flow) {
   struct item *item = take_ready(flow);
   bool recruits = has_ready(flow) && !flow->has_recruit &&
                   flow->runners != flow->spec.executor->max_concurrency;
   flow->has_recruit |= recruits;
-  uv_mutex_unlock(&flow->lock);
+  unlock(&flow->lock);
   if (recruits)
     recruit(flow);
-  pool_checkpoint(context);
+  checkpoint();
 
   size_t stage = item->stage;
   bool goes_on = run_stage(flow, item);
-  uv_mutex_lock(&flow->lock);
+  lock(&flow->lock);
   if (goes_on) {
     leave_stage(flow, stage);
     arrive(flow, item);
   }
 }
 
-/* Only a scheduler with no limit is sure to start a recruit, whoever else waits, and only if it has
+/* Only a scheduler with no limit is sure to start a helper, whoever else waits, and only if it has
  * a thread. The caller would free none by leaving, so it gives way at checkpoints instead. */
-static bool can_leave_to_recruit(const struct flow *flow, const struct context *context) {
-  const rota_executor *executor = flow->spec.executor;
-  return flow->has_recruit && executor->scheduler && executor->max_concurrency == 0 &&
-         context != flow->caller.context;
+static bool can_leave_to_recruit(const struct flow *flow) {
+  return flow->has_recruit && !executor_confines(flow->spec.executor) &&
+         rota__here.strand != flow->caller.strand;
 }
 
 static void finish(struct flow *flow) {
   for (size_t place = 0; place < flow->spec.max_items; place++)
     if (item_at(flow, place)->stage != SOURCE)
       clean_up(flow, item_at(flow, place));
-  if (waiter_claim(&flow->caller, 0))
-    rota__waiter_wake(&flow->caller);
+  waiter_release(&flow->caller, 0);
 }
 
-/* Needs the lock and a ready item; unlocks. */
-static void run(struct flow *flow) {
-  struct context *context = this_context();
-  struct frame *job_frame = context->frame;
-  context->frame = &flow->frame;
+/* Needs the lock and a ready item. */
+static void run_and_unlock(struct flow *flow) {
+  struct frame *job_frame = rota__here.frame;
+  rota__here.frame = &flow->frame;
+  float_mode_set(flow->float_mode);
   flow->runners++;
-  struct turn turn = turn_begin();
+  struct slice slice = slice_begin();
   do
-    step(flow, context);
-  while (has_ready(flow) && !(can_leave_to_recruit(flow, context) && turn_is_over(&turn)));
+    step(flow);
+  while (has_ready(flow) && !(can_leave_to_recruit(flow) && slice_is_over(&slice)));
   bool is_over = --flow->runners == 0 && !has_ready(flow);
-  uv_mutex_unlock(&flow->lock);
+  unlock(&flow->lock);
   if (is_over)
     finish(flow);
-  context->frame = job_frame;
+  rota__here.frame = job_frame;
 }
 
-static void run_recruit(void *arg) {
-  struct flow *flow = arg;
-  if (rota__turn_goes_back(flow))
-    return;
-  atomic_fetch_sub(&flow->spec.executor->queued_helpers, 1);
-  uv_mutex_lock(&flow->lock);
+static void help(struct helpers *helpers) {
+  struct flow *flow = container_of(helpers, struct flow, helpers);
+  lock(&flow->lock);
   flow->has_recruit = false;
   if (has_ready(flow))
-    run(flow);
+    run_and_unlock(flow);
   else
-    uv_mutex_unlock(&flow->lock);
-  release_flow(flow);
+    unlock(&flow->lock);
 }
 
 static int run_first(void *arg) {
   struct flow *flow = arg;
-  uv_mutex_lock(&flow->lock);
-  run(flow);
+  lock(&flow->lock);
+  run_and_unlock(flow);
   return 0;
 }
 
@@ -245,10 +232,11 @@ static bool is_valid(const rota_pipeline *spec) {
 }
 
 static int run_flow(struct flow *flow) {
-  struct context *context = this_context();
-  frame_init_nested(&flow->frame, context->frame, flow->spec.token);
+  flow->float_mode = float_mode_get();
+  frame_init_nested(&flow->frame, rota__here.frame, flow->spec.token);
   flow->frame.executor = flow->spec.executor;
-  waiter_init(&flow->caller, context);
+  waiter_init(&flow->caller, NEVER);
+  flow->caller.spins = true;
   for (size_t place = 0; place < flow->spec.max_items; place++) {
     *item_at(flow, place) = (struct item){.number = place, .stage = SOURCE};
     arrive(flow, item_at(flow, place));
@@ -258,7 +246,7 @@ static int run_flow(struct flow *flow) {
   int error = rota__run_on(flow->spec.executor, run_first, flow, &unused);
   if (error)
     return error;
-  rota__waiter_wait(&flow->caller, NEVER, (struct wait_reason){"pipeline", flow});
+  (void)rota__waiter_sleep(&flow->caller, (struct wait_reason){"pipeline", flow});
   error = frame_outcome(&flow->frame);
   return error ? error : flow->source_error;
 }
@@ -268,12 +256,10 @@ static int make_and_run_flow(rota_pipeline spec) {
   if (!spec.max_items)
     spec.max_items = ITEMS_PER_CPU * (size_t)rota_cpu_count();
   struct flow *flow = calloc(1, sizeof *flow + (1 + spec.stage_count) * sizeof *flow->next_numbers);
-  if (!flow || uv_mutex_init(&flow->lock) != 0) {
-    free(flow);
+  if (!flow)
     return ROTA_ENOMEM;
-  }
   flow->spec = spec;
-  flow->references = 1;
+  flow->helpers = (struct helpers){1, spec.executor, help};
   /* Neighbours are on different threads, so each item has its own cache lines. */
   flow->stride = (sizeof(struct item) + spec.item_size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
   if (spec.max_items <= PTRDIFF_MAX / flow->stride)
@@ -281,13 +267,14 @@ static int make_and_run_flow(rota_pipeline spec) {
 
   int result = flow->ring ? run_flow(flow) : ROTA_ENOMEM;
   free(flow->ring);
-  release_flow(flow);
+  rota__helpers_release(&flow->helpers);
   return result;
 }
 
 int rota_pipeline_run(const rota_pipeline *pipeline) {
   if (!is_valid(pipeline))
     return ROTA_EINVAL;
+  KEEP_ERRNO;
   rota_pipeline spec = *pipeline;
   if (spec.executor)
     return make_and_run_flow(spec);

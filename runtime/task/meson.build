@@ -4,6 +4,7 @@ sources += files(
   'custom_executor.c',
   'delay.c',
   'finish.c',
+  'helpers.c',
   'invoke.c',
   'join.c',
   'run.c',

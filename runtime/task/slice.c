@@ -18,7 +18,7 @@ int rota__slice_submit(rota_executor *executor, rota_fn fn, void *arg, unsigned 
   strand->submission = &submission;
   int error = executor->type->submit(executor, &job, admission);
   strand->submission = outer;
-  return submission.came_back ? SLICE_CAME_BACK : error;
+  return !error && submission.came_back ? SLICE_CAME_BACK : error;
 }
 
 bool rota__slice_goes_back(const void *arg) {
