@@ -21,6 +21,7 @@ struct frame {
   _Atomic int stop;          /* not 0: why it is canceled */
 
   bool is_task;     /* fixed: it is the frame of a task with a handle */
+  bool is_callback; /* fixed: it is the frame of a token's callback */
   bool holds_place; /* fixed: `executor` counts it towards its limit */
   bool is_counted;  /* under the executor's lock; see task/self_wait.c */
 };
