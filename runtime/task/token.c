@@ -1,57 +1,48 @@
-/* Trees of tokens. A cancellation marks the whole subtree under the tree's lock, so a poll is one
- * load, and whoever finds a token canceled under that lock knows that its descendants are too.
- * Watches and callbacks are taken out in the same step and run after the unlock.
+/* Trees of tokens. Each token has its own flag and its own lock, so a poll is one load, and
+ * unrelated tokens share nothing.
  *
- * New trees take their locks in turn from a fixed table. A lock of its own for each tree could not
- * be held across fork(), and the child would find trees half changed. No other lock is ever taken
- * under one of these. */
-#include "runtime/os/generation.h"
-#include "runtime/task/cancel.h"
+ * A cancellation first marks the subtree, depth first. Then it tells the waiters and listeners that
+ * it has found there, and last come the users' callbacks. A child leaves its parent's list only
+ * when its whole subtree is marked. So the lists show what remains to be done, and cancellations
+ * that overlap share that work: neither waits for the other to finish. */
+#include "runtime/context/callout.h"
 #include "runtime/task/token_tree.h"
 
-#include <stdlib.h>
+enum {
+  CHILDREN_IN_A_STEP = 32,   /* marked while their parent's lock is held */
+  MOST_FREED_AT_ONCE = 4096, /* by the monitor */
+};
 
-/* ThreadSanitizer follows only 64 locks held at once, and fork() holds others besides these. */
-#define TREE_LOCKS 16
-
-/* All zeros is PTHREAD_MUTEX_INITIALIZER on Linux. */
-static struct { _Alignas(CACHE_LINE) uv_mutex_t mutex; } tree_locks[TREE_LOCKS];
-
-static void lock_all_trees(void) {
-  for (size_t i = 0; i < TREE_LOCKS; i++)
-    uv_mutex_lock(&tree_locks[i].mutex);
-}
-
-static void unlock_all_trees(void) {
-  for (size_t i = 0; i < TREE_LOCKS; i++)
-    uv_mutex_unlock(&tree_locks[i].mutex);
-}
-
-AT_FORK(lock_all_trees, unlock_all_trees, unlock_all_trees)
-
-static uv_mutex_t *next_tree_lock(void) {
-  static atomic_uint trees;
-  return &tree_locks[atomic_fetch_add_explicit(&trees, 1, memory_order_relaxed) % TREE_LOCKS].mutex;
+/* The monitor never waits for a lock, and may get false. */
+static inline bool lock_or_refuse(rota_token *token) {
+  if (unlikely(!lock_if_zero(&token->waiters.lock)) &&
+      !rota__wait_list_lock_or_refuse(&token->waiters))
+    return false;
+  wait_list_forget_parents(&token->waiters);
+  token_mend_if_inherited(token);
+  return true;
 }
 
 int rota_token_create(rota_token **out, rota_token *parent) {
   if (!out)
     return ROTA_EINVAL;
-  rota_token *token = malloc(sizeof *token);
+  rota_token *token = alloc_apart(sizeof *token);
   if (!token)
     return ROTA_ENOMEM;
-  *token = (rota_token){
-      .references = 1, .lock = parent ? parent->lock : next_tree_lock(), .parent = parent};
-  list_init(&token->sibling_link);
-  list_init(&token->children);
-  list_init(&token->callbacks);
-  list_init(&token->watches);
+  *token = (rota_token){.generation = rota__generation,
+                        .references = 1,
+                        .parent = parent,
+                        .children = {&token->children, &token->children},
+                        .listeners = {&token->listeners, &token->listeners},
+                        .callbacks = {&token->callbacks, &token->callbacks}};
   if (parent) {
     rota_token_reference(parent);
-    uv_mutex_lock(token->lock);
-    store_relaxed(&token->is_canceled, load_relaxed(&parent->is_canceled));
-    list_append(&parent->children, &token->sibling_link);
-    uv_mutex_unlock(token->lock);
+    token_lock(parent);
+    if (load_relaxed(&parent->is_canceled))
+      store_relaxed(&token->is_canceled, true);
+    else
+      list_append(&parent->children, &token->sibling);
+    token_unlock(parent);
   }
   *out = token;
   return 0;
@@ -62,108 +53,195 @@ void rota_token_reference(rota_token *token) {
     atomic_fetch_add_explicit(&token->references, 1, memory_order_relaxed);
 }
 
-void rota_token_release(rota_token *token) {
-  while (token && atomic_fetch_sub(&token->references, 1) == 1) {
-    /* Until this unlock, an ancestor's cancellation or the deadline can still reach the token. */
-    uv_mutex_lock(token->lock);
-    list_remove(&token->sibling_link);
-    struct token_watch *deadline = rota__token_take_deadline(token);
-    uv_mutex_unlock(token->lock);
-    if (deadline)
-      deadline->canceled(deadline);
+static bool drop_reference(rota_token *token) {
+  return token && atomic_fetch_sub(&token->references, 1) == 1;
+}
+
+/* Until this is done, an ancestor's cancellation can still reach the token. */
+static bool leave_parent(rota_token *token) {
+  if (!lock_or_refuse(token->parent))
+    return false;
+  if (token->sibling.prev)
+    list_remove(&token->sibling);
+  token_unlock(token->parent);
+  return true;
+}
+
+/* Frees a token that has no references, and the ancestors that only it kept alive. */
+static void free_upward(struct chore *chore) {
+  rota_token *token = container_of(chore, rota_token, chore);
+  for (size_t freed = 0;; freed++) {
     rota_token *parent = token->parent;
+    if (parent &&
+        ((freed == MOST_FREED_AT_ONCE && this_thread()->is_monitor) || !leave_parent(token))) {
+      rota__retry_later(&token->chore, free_upward);
+      return;
+    }
+    if (token->deadline) {
+      struct token_listener *deadline = rota__token_take_deadline(token);
+      deadline->canceled(deadline);
+    }
     free(token);
+    if (!drop_reference(parent))
+      return;
     token = parent;
   }
 }
 
+void rota_token_release(rota_token *token) {
+  if (drop_reference(token))
+    free_upward(&token->chore);
+}
+
 bool rota_token_is_canceled(const rota_token *token) {
-  /* Acquire: pairs with the release in `mark`, so what the canceler wrote before is seen. */
-  return token && atomic_load_explicit(&token->is_canceled, memory_order_acquire);
+  return token_is_canceled(token);
 }
 
-/* A forked child forgets the parent's watches, which lie in threads and tasks that it lacks. */
-static struct list *watches_of(rota_token *token) {
-  if (token->watch_forks != rota__generation) {
-    token->watch_forks = rota__generation;
-    list_init(&token->watches);
-  }
-  return &token->watches;
-}
-
-bool rota__token_watch(rota_token *token, struct token_watch *watch) {
-  uv_mutex_lock(token->lock);
+bool rota__token_listen(rota_token *token, struct token_listener *listener) {
+  token_lock(token);
   bool is_live = !load_relaxed(&token->is_canceled);
   if (is_live)
-    list_append(watches_of(token), &watch->link);
-  uv_mutex_unlock(token->lock);
+    list_append(&token->listeners, &listener->link);
+  token_unlock(token);
   return is_live;
 }
 
-bool rota__token_unwatch(rota_token *token, struct token_watch *watch) {
-  uv_mutex_lock(token->lock);
+bool rota__token_unlisten(rota_token *token, struct token_listener *listener) {
+  /* No lock then, so the monitor may call this from a listener. */
+  if (token_is_canceled(token))
+    return false;
+  token_lock(token);
   bool is_live = !load_relaxed(&token->is_canceled);
   if (is_live)
-    list_remove(&watch->link);
-  uv_mutex_unlock(token->lock);
+    list_remove(&listener->link);
+  token_unlock(token);
   return is_live;
 }
 
-static void mark(rota_token *token, struct token_notices *notices) {
+static bool is_live(struct wait_node *node) {
+  return !token_is_canceled(node->object);
+}
+
+struct wait_node rota__token_node(rota_token *token, int outcome) {
+  return (struct wait_node){
+      .list = &token->waiters, .must_wait = is_live, .object = token, .outcome = outcome};
+}
+
+/* `from` is emptied first, so that a fork() finds it whole. */
+static inline void move_all(struct list *from, struct list *to) {
+  struct list moved = *from;
+  if (moved.next == from)
+    return;
+  list_init(from);
+  compiler_barrier();
+  moved.next->prev = to->prev;
+  moved.prev->next = to;
+  to->prev->next = moved.next;
+  to->prev = moved.prev;
+}
+
+/* Needs the lock. Marking a token again finds nothing more. */
+static inline void mark(rota_token *token, struct cancellation *cancellation) {
+  /* Release: pairs with the acquire in token_is_canceled. */
   atomic_store_explicit(&token->is_canceled, true, memory_order_release);
-  for (struct list *watches = watches_of(token); !list_is_empty(watches);) {
-    struct list *link = watches->next;
-    list_remove(link);
-    list_append(&notices->watches, link);
-  }
-  struct token_watch *deadline = rota__token_take_deadline(token);
-  if (deadline)
-    list_append(&notices->watches, &deadline->link);
-  rota__token_take_callbacks(token, notices);
+  if (token->waiters.first)
+    cancellation->waiters_end =
+        rota__wait_list_claim_all(&token->waiters, cancellation->waiters_end);
+  if (token->deadline)
+    list_append(&cancellation->listeners, &rota__token_take_deadline(token)->link);
+  move_all(&token->listeners, &cancellation->listeners);
+  move_all(&token->callbacks, &cancellation->callbacks);
 }
 
-/* Depth first by the parent pointers, so it needs no stack. Canceled subtrees are passed over. */
-static void mark_subtree(rota_token *top, struct token_notices *notices) {
-  mark(top, notices);
-  rota_token *token = top;
-  struct list *link = top->children.next;
-  while (link != &top->children) {
-    if (link == &token->children) {
-      link = token->sibling_link.next;
-      token = token->parent;
-      continue;
-    }
-    rota_token *child = container_of(link, rota_token, sibling_link);
-    if (load_relaxed(&child->is_canceled)) {
-      link = link->next;
-      continue;
-    }
-    mark(child, notices);
-    token = child;
-    link = child->children.next;
-  }
+/* If a fork() interrupts this while the child is still listed, list_mend restores its `prev`. */
+static void unlist_first_child(rota_token *token) {
+  struct list *first = token->children.next;
+  first->prev = NULL;
+  compiler_barrier();
+  token->children.next = first->next;
+  first->next->prev = &token->children;
 }
 
-rota_token_callback *rota__token_cancel_and_unlock(uv_mutex_t *lock, rota_token *top) {
-  struct token_notices notices = {.callbacks_end = &notices.callbacks};
-  list_init(&notices.watches);
-  if (top && !load_relaxed(&top->is_canceled)) {
-    mark_subtree(top, &notices);
-    cancel_announce();
+/* Marks some children of `token`, whose lock is held, and stops at one that has children itself.
+ * Returns false if a lock was refused. */
+static bool mark_children(rota_token *token, struct cancellation *cancellation) {
+  for (int i = 0; i < CHILDREN_IN_A_STEP && !list_is_empty(&token->children); i++) {
+    rota_token *child = container_of(token->children.next, rota_token, sibling);
+    if (!lock_or_refuse(child))
+      return false;
+    mark(child, cancellation);
+    if (!list_is_empty(&child->children)) {
+      rota_token_reference(child); /* not the first: its children have one each */
+      cancellation->at = child;
+      token_unlock(child);
+      break;
+    }
+    token_unlock(child);
+    unlist_first_child(token);
   }
-  uv_mutex_unlock(lock);
+  return true;
+}
 
-  for (struct list *link = notices.watches.next; link != &notices.watches;) {
-    struct token_watch *watch = container_of(link, struct token_watch, link);
-    link = link->next; /* the call may free the watch */
-    watch->canceled(watch);
+/* One step of the walk. Returns false if a lock was refused. */
+static inline bool mark_some(struct cancellation *cancellation) {
+  rota_token *token = cancellation->at;
+  if (!lock_or_refuse(token))
+    return false;
+  mark(token, cancellation);
+  bool has_moved = mark_children(token, cancellation);
+  bool is_finished = list_is_empty(&token->children);
+  token_unlock(token);
+  if (is_finished && token == cancellation->top) {
+    cancellation->at = NULL;
+  } else if (is_finished) {
+    cancellation->at = token->parent;
+    rota_token_release(token);
   }
-  return notices.callbacks;
+  return has_moved;
+}
+
+static bool has_untold(const struct cancellation *cancellation) {
+  return cancellation->waiters || !list_is_empty(&cancellation->listeners);
+}
+
+/* Being told may free a waiter or a listener, so each is unlinked first. */
+static NOINLINE void tell_some(struct cancellation *cancellation, size_t steps) {
+  struct strand *strand = this_strand();
+  struct callouts callouts;
+  callouts_defer(strand, &callouts);
+  for (; steps > 0 && cancellation->waiters; steps--) {
+    struct waiter *waiter = cancellation->waiters;
+    cancellation->waiters = waiter->next_claimed;
+    waiter->next_claimed = NULL;
+    rota__waiter_wake(waiter);
+  }
+  for (; steps > 0 && !list_is_empty(&cancellation->listeners); steps--) {
+    struct token_listener *listener =
+        container_of(cancellation->listeners.next, struct token_listener, link);
+    list_remove(&listener->link);
+    listener->canceled(listener);
+  }
+  callouts_resume(strand, &callouts, NULL);
+}
+
+int rota__cancellation_advance(struct cancellation *cancellation, size_t steps) {
+  for (; steps > 0 && cancellation->at; steps--)
+    if (!mark_some(cancellation))
+      return ROTA_EBUSY;
+  if (has_untold(cancellation))
+    tell_some(cancellation, steps);
+  return cancellation->at || has_untold(cancellation) ? ROTA_ETIMEDOUT : 0;
 }
 
 void rota_token_cancel(rota_token *token) {
-  if (!token)
-    return;
-  uv_mutex_lock(token->lock);
-  rota__token_run_callbacks(rota__token_cancel_and_unlock(token->lock, token));
+  struct cancellation cancellation;
+  cancellation_init(&cancellation, token);
+  /* Only a report handler, which runs on the monitor, can be refused a lock here. */
+  while (rota__cancellation_advance(&cancellation, SIZE_MAX) != 0)
+    cpu_relax();
+  while (!list_is_empty(&cancellation.callbacks)) {
+    struct list *link = cancellation.callbacks.next;
+    list_remove(link);
+    rota__token_run_callback(link);
+  }
 }

@@ -2,45 +2,83 @@
 #ifndef ROTA_RUNTIME_TASK_TOKEN_TREE_H
 #define ROTA_RUNTIME_TASK_TOKEN_TREE_H
 
-#include "groups/base/common.h"
+#include "runtime/scheduler/runtime.h"
 #include "runtime/task/token.h"
 
-#include <uv.h>
+#include <stdlib.h>
 
+/* Locks are taken in this order: a parent's, its child's, that one's deadline's. */
 struct rota_token {
   atomic_bool is_canceled; /* set under the lock; read anywhere */
+  unsigned generation;     /* under the lock: in which its lists were last used */
   _Atomic size_t references;
-  uv_mutex_t *lock;   /* fixed; the whole tree's, and it outlives the tree */
-  rota_token *parent; /* fixed; referenced */
+  rota_token *parent;       /* fixed; referenced */
+  struct wait_list waiters; /* has the token's lock */
 
-  /* The rest is under the lock. */
-  struct list sibling_link;
-  struct list children;
+  /* Under the lock. */
+  struct list children; /* those that may be, or have, a token that is not canceled */
+  struct list listeners;
   struct list callbacks;
-  struct list watches;
-  unsigned watch_forks; /* rota__generation when `watches` was last used */
   struct token_deadline *deadline;
+
+  struct list sibling; /* under the parent's lock; `prev` is NULL if it is not among `children` */
+  struct chore chore;  /* of whoever drops the last reference */
 };
 
-/* What a cancellation has left to do once the tree is unlocked. */
-struct token_notices {
-  struct list watches;
-  rota_token_callback *callbacks; /* a chain, oldest first */
-  rota_token_callback **callbacks_end;
+/* Leaves a gap after the object, so that no two of them share a cache line. aligned_alloc would
+ * cost several times as much. */
+static inline void *alloc_apart(size_t size) {
+  return malloc(size + CACHE_LINE - _Alignof(max_align_t));
+}
+
+/* For the first use of the token's lists in the child of a fork(). Needs the lock. */
+static inline void token_mend_if_inherited(rota_token *token) {
+  if (unlikely(token->generation != rota__generation)) {
+    list_mend(&token->children);
+    list_mend(&token->callbacks);
+    list_init(&token->listeners);
+    token->generation = rota__generation;
+  }
+}
+
+static inline void token_lock(rota_token *token) {
+  wait_list_lock(&token->waiters);
+  token_mend_if_inherited(token);
+}
+
+static inline void token_unlock(rota_token *token) {
+  wait_list_unlock(&token->waiters);
+}
+
+/* One cancellation of a subtree, which can be carried out a few steps at a time. */
+struct cancellation {
+  rota_token *top; /* its starter keeps this alive until `at` is NULL */
+  rota_token *at;  /* referenced, as is the path from here to `top`; NULL once all are marked */
+
+  /* Taken from the tokens that it has marked, and yet to be told. */
+  struct waiter *waiters, **waiters_end;
+  struct list listeners;
+  struct list callbacks;
 };
 
-/* Cancels `top` and its descendants, unlocks the tree, which the caller has locked, and tells the
- * watches. Returns the callbacks that are now due. `top` may be NULL. */
-rota_token_callback *rota__token_cancel_and_unlock(uv_mutex_t *lock, rota_token *top);
+static inline void cancellation_init(struct cancellation *cancellation, rota_token *top) {
+  cancellation->top = cancellation->at = top;
+  cancellation->waiters = NULL;
+  cancellation->waiters_end = &cancellation->waiters;
+  list_init(&cancellation->listeners);
+  list_init(&cancellation->callbacks);
+}
 
-/* Moves the token's callbacks to `notices`. Needs the lock. */
-void rota__token_take_callbacks(rota_token *token, struct token_notices *notices);
+/* Takes up to `steps` short steps. Returns 0 when only the callbacks are left, ROTA_ETIMEDOUT when
+ * the steps have run out, or ROTA_EBUSY if the caller is the monitor and has met a held lock. */
+int rota__cancellation_advance(struct cancellation *cancellation, size_t steps);
 
-/* Parts the token from its deadline, if it has one. Returns NULL, or a watch that the caller tells
- * after unlocking, which disarms the timer. Needs the lock. */
-struct token_watch *rota__token_take_deadline(rota_token *token);
+/* Runs the callback that `link` belongs to, unless it has been unregistered. The caller has taken
+ * it out of a cancellation's list. */
+void rota__token_run_callback(struct list *link);
 
-/* Runs a chain of due callbacks. A rota_fn. */
-void rota__token_run_callbacks(void *chain);
+/* Parts a token from its deadline, under the token's lock or after its last reference. Returns a
+ * listener, which the caller tells once it holds no lock, to disarm the timer. */
+struct token_listener *rota__token_take_deadline(rota_token *token);
 
 #endif
