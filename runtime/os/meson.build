@@ -1,4 +1,4 @@
-sources += files(
+os_sources = files(
   'cgroup.c',
   'files.c',
   'generation.c',
@@ -10,3 +10,4 @@ sources += files(
   'sleep.c',
   'thread.c',
 )
+sources += os_sources

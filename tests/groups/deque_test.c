@@ -251,6 +251,37 @@ static void holes_do_not_pile_up_above_an_old_job(void **state) {
   drain(1);
 }
 
+/* As a task does that always starts the next one before it waits for the last. Keeps every
+ * `keep_every`th job, from 0 up to `last`, which is a multiple of that. */
+static void push_and_extract_the_one_before(size_t last, size_t keep_every) {
+  fill(1);
+  for (size_t i = 1; i <= last; i++) {
+    assert_true(push_to_deque(&deque, i));
+    uint32_t index = deque_bottom(&deque) - 2;
+    struct job job = deque_cell_read(deque_cell_at(&deque, index));
+    assert_int_equal(number_of(&job), i - 1);
+    assert_true((i - 1) % keep_every == 0 || rota__deque_extract(&deque, index));
+  }
+}
+
+static void holes_between_a_few_jobs_need_no_memory(void **state) {
+  (void)state;
+  heap_refuse(true);
+  push_and_extract_the_one_before(BURST, BURST);
+  assert_int_equal(pop_from_deque(&deque), BURST);
+  drain(1);
+}
+
+static void packing_keeps_the_order_and_memory_follows_the_live_jobs(void **state) {
+  (void)state;
+  enum { LIVE = 1000, KEEP_EVERY = BURST / LIVE };
+  push_and_extract_the_one_before(BURST, KEEP_EVERY);
+  assert_in_range(heap_bytes(), 1, sizeof(struct deque_cell) * 5 * LIVE);
+  for (size_t i = 0; i <= LIVE; i++)
+    assert_int_equal(steal_from_deque(&deque), i * KEEP_EVERY);
+  drain(0);
+}
+
 /* The model: the jobs that have not been taken, oldest first. */
 static struct {
   struct entry {
@@ -266,6 +297,25 @@ static size_t model_remove(size_t at) {
   return number;
 }
 
+/* Packing may have moved the job up. */
+static uint32_t index_of(const struct entry *entry) {
+  uint32_t index = deque_holds(&deque, entry->index) ? entry->index : deque_top(&deque);
+  for (;; index++) {
+    assert_true(deque_holds(&deque, index));
+    struct job job = deque_cell_read(deque_cell_at(&deque, index));
+    if (job.owner && number_of(&job) == entry->number)
+      break;
+  }
+  assert_true(index == entry->index || (int32_t)(deque.packed_end - index) > 0);
+  return index;
+}
+
+static void extract_from_both(struct rng *rng) {
+  size_t at = rng_below(rng, model.count);
+  assert_true(rota__deque_extract(&deque, index_of(&model.entries[at])));
+  model_remove(at);
+}
+
 static void take_from_both(struct rng *rng) {
   struct job jobs[DEQUE_BATCH];
   size_t choice = rng_below(rng, 20);
@@ -278,9 +328,7 @@ static void take_from_both(struct rng *rng) {
   } else if (choice < 5) {
     assert_int_equal(steal_from_deque(&deque), model.count ? model_remove(0) : NO_JOB);
   } else if (choice < 12 && model.count > 0) {
-    size_t at = rng_below(rng, model.count);
-    assert_true(rota__deque_extract(&deque, model.entries[at].index));
-    model_remove(at);
+    extract_from_both(rng);
   } else {
     assert_int_equal(pop_from_deque(&deque), model.count ? model_remove(model.count - 1) : NO_JOB);
     rota__deque_trim(&deque);
@@ -294,9 +342,12 @@ static void random_operations_match_a_list(void **state) {
   for (size_t step = 0; step < scaled(500000); step++) {
     if (step % 1000 == 0)
       push_percent = 25 + rng_below(&rng, 70);
+    bool only_extracts = step / 20000 % 2 == 1;
     if (model.count < COUNT_OF(model.entries) && rng_below(&rng, 100) < push_percent) {
       model.entries[model.count++] = (struct entry){step, deque_bottom(&deque)};
       assert_true(push_to_deque(&deque, step));
+    } else if (only_extracts && model.count > 0) {
+      extract_from_both(&rng);
     } else {
       take_from_both(&rng);
     }
@@ -325,6 +376,8 @@ int main(void) {
       DEQUE_TEST(takers_at_both_ends_skip_holes),
       DEQUE_TEST(extract_fails_for_a_stolen_job),
       DEQUE_TEST(holes_do_not_pile_up_above_an_old_job),
+      DEQUE_TEST(holes_between_a_few_jobs_need_no_memory),
+      DEQUE_TEST(packing_keeps_the_order_and_memory_follows_the_live_jobs),
       DEQUE_TEST(random_operations_match_a_list),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

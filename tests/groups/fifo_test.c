@@ -4,7 +4,7 @@
 
 enum { BURST = 100000, MOST_BYTES_FOR_A_JOB = 32 };
 
-static struct fifo *const fifo = &watched_groups[0].group.fifo;
+static struct fifo *const fifo = &counted_groups[0].group.fifo;
 
 static void fill(size_t count) {
   for (size_t i = 0; i < count; i++)

@@ -12,10 +12,10 @@ static int name_of(struct group *group) {
   if (!group)
     return '-';
   group_release(group, 1);
-  return 'A' + (int)(container_of(group, struct watched_group, group) - watched_groups);
+  return 'A' + (int)(container_of(group, struct counted_group, group) - counted_groups);
 }
 
-static void assert_turns(const char *names) {
+static void assert_served(const char *names) {
   for (; *names; names++)
     assert_int_equal(name_of(rota__rotation_next(&rotation, NULL)), *names);
 }
@@ -29,22 +29,22 @@ static void empty_and_unlist(struct group *group) {
 static void groups_without_work_are_not_in_the_rotation(void **state) {
   (void)state;
   assert_false(rotation_has_work(&rotation));
-  assert_turns("-");
+  assert_served("-");
   give_work("C");
   assert_true(rotation_has_work(&rotation));
-  assert_turns("CCC");
+  assert_served("CCC");
   empty_and_unlist(group_at(2));
   assert_false(rotation_has_work(&rotation));
-  assert_turns("-");
+  assert_served("-");
 }
 
-static void groups_take_turns_in_the_order_in_which_they_got_work(void **state) {
+static void groups_are_served_in_the_order_in_which_they_got_work(void **state) {
   (void)state;
   give_work("CACDAC");
   assert_int_equal(rotation.listed, 3);
-  assert_turns("CADC");
+  assert_served("CADC");
   give_work("B");
-  assert_turns("ADCBA");
+  assert_served("ADCBA");
 }
 
 static void group_that_gets_work_again_goes_to_the_back(void **state) {
@@ -52,7 +52,7 @@ static void group_that_gets_work_again_goes_to_the_back(void **state) {
   give_work("ABC");
   empty_and_unlist(group_at(0));
   give_work("A");
-  assert_turns("BCA");
+  assert_served("BCA");
 }
 
 static void previous_group_is_passed_over_unless_it_is_alone(void **state) {
@@ -68,7 +68,7 @@ static void unlisting_a_group_that_has_work_keeps_it_listed(void **state) {
   give_work("AB");
   rota__group_unlist(group_at(0));
   assert_int_equal(rotation.listed, 2);
-  assert_turns("BAB");
+  assert_served("BAB");
 }
 
 static void unlisting_sees_a_cell_that_is_only_reserved(void **state) {
@@ -77,7 +77,7 @@ static void unlisting_sees_a_cell_that_is_only_reserved(void **state) {
   assert_true(fifo_reserve(&group_at(0)->fifo, &ticket));
   assert_true(group_offer(group_at(0)));
   rota__group_unlist(group_at(0));
-  assert_turns("A");
+  assert_served("A");
   rota__fifo_abandon(&ticket);
 }
 
@@ -87,7 +87,7 @@ static void unlisting_twice_changes_nothing(void **state) {
   empty_and_unlist(group_at(0));
   empty_and_unlist(group_at(0));
   assert_int_equal(rotation.listed, 1);
-  assert_turns("BB");
+  assert_served("BB");
 }
 
 static void group_at_its_limit_is_not_listed(void **state) {
@@ -100,7 +100,7 @@ static void group_at_its_limit_is_not_listed(void **state) {
   assert_false(rotation_has_work(&rotation));
   group->state -= GROUP_PLACE;
   assert_true(group_offer(group));
-  assert_turns("A");
+  assert_served("A");
   group->state -= (ROTA_MAX_CONCURRENCY - 1) * GROUP_PLACE;
 }
 
@@ -109,26 +109,26 @@ static void group_is_unused_after_its_last_reference(void **state) {
   group_retain(group_at(0), 3);
   group_release(group_at(0), 2);
   group_release(group_at(0), 1);
-  assert_int_equal(watched_groups[0].times_unused, 0);
+  assert_int_equal(counted_groups[0].times_unused, 0);
   group_release(group_at(0), 1);
-  assert_int_equal(watched_groups[0].times_unused, 1);
+  assert_int_equal(counted_groups[0].times_unused, 1);
 }
 
 static void listing_keeps_a_released_group_until_the_rotation_is_cleared(void **state) {
   (void)state;
   give_work("AB");
   group_release(group_at(0), 1);
-  assert_turns("AB");
-  assert_int_equal(watched_groups[0].times_unused, 0);
+  assert_served("AB");
+  assert_int_equal(counted_groups[0].times_unused, 0);
   rota__rotation_clear(&rotation);
-  assert_int_equal(watched_groups[0].times_unused, 1);
-  assert_int_equal(watched_groups[1].times_unused, 0);
-  assert_turns("-");
+  assert_int_equal(counted_groups[0].times_unused, 1);
+  assert_int_equal(counted_groups[1].times_unused, 0);
+  assert_served("-");
 }
 
 static void only_groups_served_before_the_mark_are_overdue(void **state) {
   (void)state;
-  rotation.round = 5;
+  rotation.now = 5;
   give_work("A");
   rotation.overdue_before = 5;
   assert_false(rota__rotation_has_overdue(&rotation, 1));
@@ -146,16 +146,16 @@ static void search_for_an_overdue_group_stops_at_its_depth(void **state) {
   assert_false(rota__rotation_has_overdue(&rotation, 2));
   assert_null(rota__rotation_next_overdue(&rotation, 2));
   assert_int_equal(name_of(rota__rotation_next_overdue(&rotation, 3)), 'C');
-  assert_turns("ABDC");
+  assert_served("ABDC");
 }
 
 static void looking_for_an_overdue_group_never_waits_for_the_lock(void **state) {
   (void)state;
   give_work("A");
   rotation.overdue_before = 1;
-  uv_mutex_lock(&rotation.lock);
+  lock(&rotation.lock);
   bool found = rota__rotation_has_overdue(&rotation, 1);
-  uv_mutex_unlock(&rotation.lock);
+  unlock(&rotation.lock);
   assert_false(found);
 }
 
@@ -168,32 +168,16 @@ static void bound_refuses_new_tasks_but_not_accepted_ones(void **state) {
   assert_false(rota__group_count_in(group, true));
   assert_true(rota__group_count_in(group, false));
 
-  rota__group_count_out(group);
-  assert_int_equal(watched_groups[0].times_had_room, 0);
+  group->hooks->count_out(group);
   assert_false(rota__group_count_in(group, true));
-  rota__group_count_out(group);
-  assert_int_equal(watched_groups[0].times_had_room, 1);
-  rota__group_count_out(group);
-  assert_int_equal(watched_groups[0].times_had_room, 1);
+  group->hooks->count_out(group);
   assert_true(rota__group_count_in(group, true));
-}
-
-static void group_says_when_it_has_dropped_to_half_its_bound(void **state) {
-  (void)state;
-  struct group *group = group_at(0);
-  group->max_queued = 8;
-  while (rota__group_count_in(group, true)) {
-  }
-  for (size_t left = 7; left > 0; left--) {
-    rota__group_count_out(group);
-    assert_int_equal(watched_groups[0].times_half_empty, left <= 4);
-  }
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
       QUEUE_TEST(groups_without_work_are_not_in_the_rotation),
-      QUEUE_TEST(groups_take_turns_in_the_order_in_which_they_got_work),
+      QUEUE_TEST(groups_are_served_in_the_order_in_which_they_got_work),
       QUEUE_TEST(group_that_gets_work_again_goes_to_the_back),
       QUEUE_TEST(previous_group_is_passed_over_unless_it_is_alone),
       QUEUE_TEST(unlisting_a_group_that_has_work_keeps_it_listed),
@@ -206,7 +190,6 @@ int main(void) {
       QUEUE_TEST(search_for_an_overdue_group_stops_at_its_depth),
       QUEUE_TEST(looking_for_an_overdue_group_never_waits_for_the_lock),
       QUEUE_TEST(bound_refuses_new_tasks_but_not_accepted_ones),
-      QUEUE_TEST(group_says_when_it_has_dropped_to_half_its_bound),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

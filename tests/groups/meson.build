@@ -1,5 +1,5 @@
 queue_builds = {
-  '': {'tests': ['deque', 'fifo', 'group', 'histogram', 'visit', 'races'], 'c_args': []},
+  '': {'tests': ['deque', 'fifo', 'group', 'heap', 'histogram', 'visit', 'races'], 'c_args': []},
   'tiny_': {
     'tests': ['races'],
     'c_args': ['-DDEQUE_BATCH=2U', '-DDEQUE_KEPT=4U', '-DFIFO_SMALLEST=1U', '-DFIFO_LARGEST_CLASS=3U', '-DFIFO_PATIENCE=1U'],
@@ -21,6 +21,7 @@ foreach prefix, build : queue_builds
       name + '_test.c',
       c_args: build['c_args'],
       include_directories: private_includes,
+      objects: rota.extract_objects(policy_sources, os_sources),
       link_with: [queues, test_support],
       dependencies: [cmocka, libuv, heap_dep],
     )

@@ -1,7 +1,21 @@
 #include "tests/groups/queues.h"
 
+#include <stdlib.h>
+
 struct rotation rotation;
-struct watched_group watched_groups[GROUP_COUNT];
+struct counted_group counted_groups[GROUP_COUNT];
+
+static void *alloc_table(size_t size) {
+  return calloc(1, size);
+}
+
+static void free_table(void *memory, size_t size) {
+  (void)size;
+  free(memory);
+}
+
+const struct system queue_system = {
+    .lock = lock, .try_lock = try_lock, .unlock = unlock, .alloc = alloc_table, .free = free_table};
 
 static const struct job_owner owners[3];
 
@@ -33,7 +47,7 @@ size_t steal_from_deque(struct deque *deque) {
 }
 
 void init_deque_near_wrap(struct deque *deque, uint32_t distance) {
-  rota__deque_init(deque);
+  rota__deque_init(deque, &queue_system);
   deque->bottom = 0 - distance;
   deque->top = (uint64_t)(UINT32_MAX - 1) << 32 | deque->bottom;
 }
@@ -66,27 +80,20 @@ size_t take_from_fifo(struct fifo *fifo) {
   return fifo_take(fifo, &job) ? number_of(&job) : NO_JOB;
 }
 
-static void count_room(struct group *group) {
-  container_of(group, struct watched_group, group)->times_had_room++;
-}
-
-static void count_half_empty(struct group *group) {
-  container_of(group, struct watched_group, group)->times_half_empty++;
+static void count_out(struct group *group) {
+  CHECK(group->queued-- > 0);
 }
 
 static void count_unused(struct group *group) {
-  container_of(group, struct watched_group, group)->times_unused++;
+  container_of(group, struct counted_group, group)->times_unused++;
 }
 
 int setup_queues(void **state) {
   (void)state;
-  static const struct group_hooks hooks = {
-      .has_room = count_room, .is_half_empty = count_half_empty, .unused = count_unused};
-  if (!rota__rotation_init(&rotation))
-    return -1;
+  static const struct group_hooks hooks = {.count_out = count_out, .unused = count_unused};
+  rota__rotation_init(&rotation, &queue_system);
   for (size_t i = 0; i < GROUP_COUNT; i++) {
-    watched_groups[i].times_had_room = watched_groups[i].times_unused = 0;
-    watched_groups[i].times_half_empty = 0;
+    counted_groups[i].times_unused = 0;
     rota__group_init(group_at(i), &rotation, &hooks);
   }
   return 0;
@@ -97,11 +104,10 @@ int teardown_queues(void **state) {
   heap_refuse(false);
   rota__rotation_clear(&rotation);
   CHECK(!rotation_has_work(&rotation));
-  rota__rotation_destroy(&rotation);
   for (size_t i = 0; i < GROUP_COUNT; i++) {
-    if (watched_groups[i].times_unused == 0)
+    if (counted_groups[i].times_unused == 0)
       group_release(group_at(i), 1);
-    CHECK_EQUAL(watched_groups[i].times_unused, 1);
+    CHECK_EQUAL(counted_groups[i].times_unused, 1);
     CHECK_EQUAL(group_at(i)->state, 0);
     rota__fifo_destroy(&group_at(i)->fifo);
   }

@@ -5,7 +5,11 @@
 #include "tests/support/support.h"
 
 #include "groups/visit.h"
+#include "runtime/os/lock.h"
 #include "tests/support/heap.h"
+
+/* Takes even the largest table from the heap, where heap_bytes() sees it. */
+extern const struct system queue_system;
 
 /* Every field depends on the number, so a job that was pieced together from two is noticed. */
 struct job numbered_job(size_t number);
@@ -22,11 +26,9 @@ void init_deque_near_wrap(struct deque *deque, uint32_t distance);
 bool push_to_fifo(struct fifo *fifo, size_t number);
 size_t take_from_fifo(struct fifo *fifo); /* or NO_JOB */
 
-/* A group that counts the calls of its hooks. */
-struct watched_group {
+/* A group that counts how often it was found unused. */
+struct counted_group {
   struct group group;
-  atomic_uint times_had_room;
-  atomic_uint times_half_empty;
   atomic_uint times_unused;
 };
 /* Returns whether a worker needs waking. */
@@ -36,9 +38,9 @@ bool push_to_group(struct group *group, size_t number);
  * The teardown also fails a test that leaks memory, or in which a CHECK failed. */
 enum { GROUP_COUNT = 4 };
 extern struct rotation rotation;
-extern struct watched_group watched_groups[GROUP_COUNT];
+extern struct counted_group counted_groups[GROUP_COUNT];
 static inline struct group *group_at(size_t index) {
-  return &watched_groups[index].group;
+  return &counted_groups[index].group;
 }
 int setup_queues(void **state);
 int teardown_queues(void **state);

@@ -99,6 +99,53 @@ static void owner_and_thieves_take_each_job_once(void **state) {
   rota__deque_destroy(&deque);
 }
 
+/* Each thief steals once when this changes, and freely once it is SIZE_MAX. */
+static atomic_size_t steal_cue;
+
+/* Takes most jobs back from under the next one, so that the ring keeps filling with holes. The
+ * thieves are held back, or it would never fill. */
+static void riddle_deque(void *unused) {
+  (void)unused;
+  struct rng rng = rng_for(0);
+  size_t times_packed = 0;
+  for (size_t next = 0; next < job_count; next++) {
+    uint32_t packed_end = deque.packed_end;
+    if (times_packed > 0 && deque_owner_size(&deque) + rng_below(&rng, 8) > deque.mask)
+      store_relaxed(&steal_cue, next);
+    CHECK(push_to_deque(&deque, queue(next)));
+    times_packed += deque.packed_end != packed_end;
+    uint32_t index = deque_bottom(&deque) - 2;
+    struct job job = deque_cell_read(deque_cell_at(&deque, index));
+    if (rng_below(&rng, 8) > 0 && job.owner && rota__deque_extract(&deque, index))
+      take(number_of(&job));
+  }
+  CHECK(times_packed > 0);
+  store_relaxed(&steal_cue, SIZE_MAX);
+}
+
+static void rob_deque_when_nearly_full(void *unused) {
+  (void)unused;
+  size_t floor = 0;
+  size_t seen = 0;
+  for (size_t misses = 0; ++misses % 256 != 0 || keep_looking();) {
+    size_t cue = load_relaxed(&steal_cue);
+    if (cue == seen && cue != SIZE_MAX)
+      continue;
+    seen = cue;
+    size_t number = steal_from_deque(&deque);
+    if (number != NO_JOB && CHECK(number >= floor))
+      floor = number + 1;
+    take(number);
+  }
+}
+
+static void thieves_get_each_job_once_and_in_order_while_holes_are_packed(void **state) {
+  (void)state;
+  init_deque_near_wrap(&deque, 1000);
+  race(riddle_deque, 1, rob_deque_when_nearly_full, CONSUMERS);
+  rota__deque_destroy(&deque);
+}
+
 static void feed_fifo(void *index) {
   struct rng rng = rng_for(as_number(index));
   struct fifo *fifo = &group_at(0)->fifo;
@@ -132,7 +179,7 @@ static void fifo_keeps_the_order_of_each_producer(void **state) {
 
 enum { UNLIMITED, SERIAL, LIMITED, BOUNDED, LIMIT = 2, BOUND = 1000 };
 static struct meter meters[GROUP_COUNT];
-static size_t serial_floor[PRODUCERS]; /* protected by the serial group's permit alone */
+static size_t serial_floor[PRODUCERS]; /* protected by the serial group's place alone */
 static struct deque runs[CONSUMERS];
 
 static void feed_groups(void *index) {
@@ -148,7 +195,7 @@ static void feed_groups(void *index) {
 }
 
 static void run_job(const struct job *job, const struct group *group) {
-  size_t index = (size_t)(container_of(group, struct watched_group, group) - watched_groups);
+  size_t index = (size_t)(container_of(group, struct counted_group, group) - counted_groups);
   size_t number = number_of(job);
   meter_enter(&meters[index]);
   if (index == SERIAL) {
@@ -182,7 +229,7 @@ static void workers_find_every_task_and_keep_to_the_limits(void **state) {
   group_at(LIMITED)->max_concurrency = LIMIT;
   group_at(BOUNDED)->max_queued = BOUND;
   for (size_t i = 0; i < CONSUMERS; i++)
-    rota__deque_init(&runs[i]);
+    rota__deque_init(&runs[i], &queue_system);
   race(feed_groups, PRODUCERS, visit_groups, CONSUMERS);
   assert_int_equal(meters[SERIAL].peak, 1);
   assert_in_range(meters[LIMITED].peak, 1, LIMIT);
@@ -192,6 +239,7 @@ static void workers_find_every_task_and_keep_to_the_limits(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       QUEUE_TEST(owner_and_thieves_take_each_job_once),
+      QUEUE_TEST(thieves_get_each_job_once_and_in_order_while_holes_are_packed),
       QUEUE_TEST(fifo_keeps_the_order_of_each_producer),
       QUEUE_TEST(workers_find_every_task_and_keep_to_the_limits),
   };

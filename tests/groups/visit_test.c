@@ -1,5 +1,5 @@
 /* How workers take tasks from groups, with one thread playing several of them. A job's number is
- * written in hexadecimal as its group and its place there: 0xB1 is the second job of group B. */
+ * written in hexadecimal as its group and its position there: 0xB1 is the second job of group B. */
 #include "tests/groups/queues.h"
 
 enum { A, B, C };
@@ -9,7 +9,7 @@ static struct visit visits[3];
 static struct deque runs;
 
 static int setup_visits(void **state) {
-  rota__deque_init(&runs);
+  rota__deque_init(&runs, &queue_system);
   return setup_queues(state);
 }
 
@@ -91,7 +91,7 @@ static void serial_groups_keep_both_orders(void **state) {
   assert_jobs(MOVE_ON, (size_t[]){0xA0, 0xB0, 0xA1, 0xB1, NO_JOB});
 }
 
-static void limited_group_leaves_the_rotation_until_a_permit_comes_back(void **state) {
+static void limited_group_leaves_the_rotation_until_a_place_comes_back(void **state) {
   (void)state;
   group_at(A)->max_concurrency = 2;
   fill(A, 4);
@@ -109,7 +109,7 @@ static void limited_group_leaves_the_rotation_until_a_permit_comes_back(void **s
   assert_int_equal(next_job(0, STAY), NO_JOB);
 }
 
-static void worker_that_finds_a_serial_group_empty_gives_the_permit_back(void **state) {
+static void worker_that_finds_a_serial_group_empty_gives_the_place_back(void **state) {
   (void)state;
   group_at(A)->max_concurrency = 1;
   fill(A, 1);
@@ -123,18 +123,18 @@ static void visit_keeps_a_released_group_until_it_moves(void **state) {
   fill(A, 1);
   group_release(group_at(A), 1);
   assert_jobs(STAY, (size_t[]){0xA0, NO_JOB});
-  assert_int_equal(watched_groups[A].times_unused, 0);
+  assert_int_equal(counted_groups[A].times_unused, 0);
   fill(B, 1);
   assert_int_equal(next_job(0, STAY), 0xB0);
-  assert_int_equal(watched_groups[A].times_unused, 1);
+  assert_int_equal(counted_groups[A].times_unused, 1);
 }
 
-static void taking_from_a_full_group_announces_room(void **state) {
+static void taking_from_a_bounded_group_counts_the_task_out(void **state) {
   (void)state;
   group_at(A)->max_queued = 2;
   fill(A, 2);
   assert_int_equal(next_job(0, STAY), 0xA0);
-  assert_int_equal(watched_groups[A].times_had_room, 1);
+  assert_int_equal(group_at(A)->queued, 1);
   assert_jobs(STAY, (size_t[]){0xA1, NO_JOB});
   assert_int_equal(group_at(A)->queued, 0);
 }
@@ -142,10 +142,25 @@ static void taking_from_a_full_group_announces_room(void **state) {
 static void taking_a_task_counts_as_service(void **state) {
   (void)state;
   fill(A, 2);
-  rotation.round = rotation.overdue_before = 7;
+  rotation.now = rotation.overdue_before = 7;
   assert_true(rota__rotation_has_overdue(&rotation, 1));
   assert_int_equal(next_job(0, STAY), 0xA0);
   assert_false(rota__rotation_has_overdue(&rotation, 1));
+}
+
+static void group_that_is_served_out_of_order_stays_overdue_until_it_is_empty(void **state) {
+  (void)state;
+  fill(A, 2);
+  rotation.now = rotation.overdue_before = 7;
+  struct visit visit = {.is_out_of_order = true};
+  for (size_t i = 0; i < 2; i++) {
+    struct job job;
+    rota__visit_move(&visit, rota__rotation_next_overdue(&rotation, 1));
+    assert_ptr_equal(visit.group, group_at(A));
+    assert_true(rota__visit_take(&visit, &job, NULL));
+  }
+  assert_false(rota__rotation_has_overdue(&rotation, 1));
+  rota__visit_move(&visit, NULL);
 }
 
 static void drained_group_gives_its_memory_back_unless_told_to_keep_it(void **state) {
@@ -281,11 +296,12 @@ int main(void) {
       VISIT_TEST(forward_progress_moves_on_to_a_group_that_got_work_during_the_task),
       VISIT_TEST(workers_spread_over_the_groups_and_then_share_the_last),
       VISIT_TEST(serial_groups_keep_both_orders),
-      VISIT_TEST(limited_group_leaves_the_rotation_until_a_permit_comes_back),
-      VISIT_TEST(worker_that_finds_a_serial_group_empty_gives_the_permit_back),
+      VISIT_TEST(limited_group_leaves_the_rotation_until_a_place_comes_back),
+      VISIT_TEST(worker_that_finds_a_serial_group_empty_gives_the_place_back),
       VISIT_TEST(visit_keeps_a_released_group_until_it_moves),
-      VISIT_TEST(taking_from_a_full_group_announces_room),
+      VISIT_TEST(taking_from_a_bounded_group_counts_the_task_out),
       VISIT_TEST(taking_a_task_counts_as_service),
+      VISIT_TEST(group_that_is_served_out_of_order_stays_overdue_until_it_is_empty),
       VISIT_TEST(drained_group_gives_its_memory_back_unless_told_to_keep_it),
       VISIT_TEST(preempted_consumer_holds_up_only_its_own_group),
       VISIT_TEST(chance_collision_claims_no_run),

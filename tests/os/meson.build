@@ -1,5 +1,6 @@
 os_link_args = {
   'cgroup': [],
+  'lock': [],
   'placement': ['-Wl,--wrap=setpriority,--wrap=sched_setaffinity,--wrap=pthread_setschedparam'],
   'thread': [],
 }
@@ -8,11 +9,9 @@ foreach name, link_args : os_link_args
   program = executable(
     name + '_test',
     name + '_test.c',
-    objects: rota_objects,
-    include_directories: private_includes,
-    link_with: test_support,
+    objects: rota.extract_objects(policy_sources, os_sources),
     link_args: link_args,
-    dependencies: [cmocka, libuv, threads],
+    dependencies: bare_dep,
   )
   test(name, program, suite: 'os', timeout: 120)
 endforeach

@@ -36,13 +36,21 @@ static void on_new_thread(rota_fn fn, void *arg) {
 
 static struct os_placement process_placement(void) {
   struct os_placement process;
-  rota__os_placement_of_process(&process);
+  rota__os_placement_of(&process, rota__os_process_id());
   return process;
+}
+
+static unsigned cpu_count(void) {
+  struct os_placement process = process_placement();
+  return rota__os_cpu_count(&process);
 }
 
 static struct os_placement placement_at(rota_priority priority, struct os_placement process) {
   struct os_placement placement = {0};
-  CHECK_OK(rota__os_placement_for(&placement, &(rota_policy){.priority = priority}, &process));
+  struct os_placement creator;
+  rota__os_placement_of(&creator, 0);
+  CHECK_OK(
+      rota__os_placement_for(&placement, &(rota_policy){.priority = priority}, &process, &creator));
   return placement;
 }
 
@@ -91,12 +99,36 @@ static void affinity_is_cut_down_to_the_process_and_must_leave_a_cpu(void **stat
   struct os_placement process = {.affinity = {0x6, [15] = 1}};
   struct os_placement placement;
   rota_policy policy = {.affinity = {0x3, 1, [15] = 1}};
-  assert_int_equal(rota__os_placement_for(&placement, &policy, &process), 0);
+  assert_int_equal(rota__os_placement_for(&placement, &policy, &process, &process), 0);
   assert_true(
       rota__os_placement_equal(&placement, &(struct os_placement){.affinity = {0x2, [15] = 1}}));
   assert_false(rota__os_placement_equal(&placement, &process));
-  assert_int_equal(rota__os_placement_for(&placement, &(rota_policy){.affinity = {0x9}}, &process),
-                   ROTA_EINVAL);
+  assert_int_equal(
+      rota__os_placement_for(&placement, &(rota_policy){.affinity = {0x9}}, &process, &process),
+      ROTA_EINVAL);
+  assert_true(rota__os_placement_equal(&placement, &process));
+}
+
+static void following_takes_only_the_parts_that_changed(void **state) {
+  (void)state;
+  const struct os_placement own = {.sched_policy = SCHED_BATCH, .nice = 1, .affinity = {0xF}};
+  const struct os_placement before = {
+      .sched_policy = SCHED_RR, .real_time_priority = 3, .nice = 2, .affinity = {0x3}};
+  for (unsigned parts = 0; parts < 8; parts++) {
+    struct os_placement after = before;
+    struct os_placement expected = own;
+    if (parts & 1) {
+      expected.sched_policy = SCHED_RR;
+      expected.real_time_priority = after.real_time_priority = 1;
+    }
+    if (parts & 2)
+      expected.nice = after.nice = 7;
+    if (parts & 4)
+      expected.affinity[0] = after.affinity[0] = 0x2;
+    struct os_placement placement = own;
+    rota__os_placement_follow(&placement, &before, &after);
+    assert_true(rota__os_placement_equal(&placement, &expected));
+  }
 }
 
 /* Checks that the prediction is the outcome, and that a refusal changes nothing. */
@@ -114,7 +146,7 @@ static void take_placement(void *arg) {
   CHECK_EQUAL(getpriority(PRIO_PROCESS, 0), expected->nice);
   CHECK_EQUAL(sched_getscheduler(0), expected->sched_policy);
   struct os_placement reached;
-  rota__os_placement_of_caller(&reached);
+  rota__os_placement_of(&reached, 0);
   CHECK(rota__os_placement_equal(&reached, expected));
   struct os_placement process_after = process_placement();
   CHECK(rota__os_placement_equal(&process, &process_after));
@@ -173,6 +205,20 @@ static void prediction_holds_in_an_idle_process(void **state) {
   run_in_child(take_each_priority_from_idle, NULL, &unprivileged);
 }
 
+static void become_idle_with_a_nice_that_was_lost(void *unused) {
+  (void)unused;
+  struct os_placement idle = placement_at(ROTA_PRIORITY_IDLE, process_placement());
+  CHECK_OK(setpriority(PRIO_PROCESS, 0, 19));
+  idle.nice = 18;
+  CHECK(!rota__os_placement_apply(&idle));
+  CHECK_EQUAL(sched_getscheduler(0), SCHED_IDLE);
+}
+
+static void refused_nice_does_not_skip_the_class(void **state) {
+  (void)state;
+  run_in_child(become_idle_with_a_nice_that_was_lost, NULL, &unprivileged);
+}
+
 static void keep_one_cpu(struct os_placement *placement) {
   int cpu = sched_getcpu();
   for (int word = 0; word < (int)COUNT_OF(placement->affinity); word++)
@@ -187,12 +233,12 @@ static void create_from_a_low_pinned_thread(void *cpus) {
   take_placement(&pinned);
   struct os_placement inherited = placement_at(ROTA_PRIORITY_INHERIT, process);
   CHECK(rota__os_placement_equal(&inherited, &low));
-  CHECK_EQUAL(rota__os_cpu_count(), as_number(cpus));
+  CHECK_EQUAL(cpu_count(), as_number(cpus));
 }
 
 static void creator_passes_on_its_priority_but_not_its_affinity(void **state) {
   (void)state;
-  on_new_thread(create_from_a_low_pinned_thread, as_arg(rota__os_cpu_count()));
+  on_new_thread(create_from_a_low_pinned_thread, as_arg(cpu_count()));
 }
 
 static void count_cpus_while_pinned(void *unused) {
@@ -200,13 +246,13 @@ static void count_cpus_while_pinned(void *unused) {
   struct os_placement pinned = process_placement();
   keep_one_cpu(&pinned);
   CHECK(rota__os_placement_apply(&pinned));
-  CHECK_EQUAL(rota__os_cpu_count(), 1);
+  CHECK_EQUAL(cpu_count(), 1);
 }
 
 static void cpu_count_follows_the_main_threads_affinity(void **state) {
   (void)state;
   errno = EDOM;
-  unsigned cpus = rota__os_cpu_count();
+  unsigned cpus = cpu_count();
   assert_int_equal(errno, EDOM);
   assert_in_range(cpus, 1, sysconf(_SC_NPROCESSORS_CONF));
   run_in_child(count_cpus_while_pinned, NULL, NULL);
@@ -218,10 +264,12 @@ int main(int argc, char **argv) {
       TEST(rank_is_the_nearest_priority),
       TEST(low_priority_leaves_the_real_time_class),
       TEST(affinity_is_cut_down_to_the_process_and_must_leave_a_cpu),
+      TEST(following_takes_only_the_parts_that_changed),
       TEST(default_policy_makes_no_set_call),
       TEST(each_priority_is_granted_exactly_when_predicted),
       TEST(without_privilege_a_priority_can_only_be_lowered),
       TEST(prediction_holds_in_an_idle_process),
+      TEST(refused_nice_does_not_skip_the_class),
       TEST(creator_passes_on_its_priority_but_not_its_affinity),
       TEST(cpu_count_follows_the_main_threads_affinity),
   };

@@ -1,4 +1,4 @@
-/* Starting, joining, naming and watching threads, and the timed semaphore wait. */
+/* Starting, joining, naming and looking at threads, and the timed semaphore wait. */
 #include "tests/support/support.h"
 
 #include "runtime/os/os.h"
@@ -6,8 +6,6 @@
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
-
-#define MS UINT64_C(1000000)
 
 /* glibc takes this out of every stack, and it is far more than the smallest. */
 static _Thread_local volatile char large_thread_local[1 << 20];
@@ -22,29 +20,36 @@ static void join(uv_thread_t thread) {
   eventually(rota__os_thread_try_join(thread));
 }
 
-static void read_signal_mask(void *mask) {
-  CHECK_OK(pthread_sigmask(SIG_BLOCK, NULL, mask));
+static const int signals[] = {SIGINT, SIGTERM, SIGCHLD, SIGPIPE, SIGPROF, SIGUSR2, SIGSEGV};
+
+static size_t count_blocked(void) {
+  sigset_t mask;
+  CHECK_OK(pthread_sigmask(SIG_BLOCK, NULL, &mask));
+  size_t count = 0;
+  for (size_t i = 0; i < COUNT_OF(signals); i++)
+    count += sigismember(&mask, signals[i]) == 1;
+  return count;
 }
 
-static void new_thread_blocks_only_asynchronous_signals(void **state) {
+static void take_signal_mask(void *mask) {
+  CHECK_EQUAL(count_blocked(), COUNT_OF(signals));
+  rota__os_signal_mask_set(mask);
+  CHECK_EQUAL(count_blocked(), 1);
+}
+
+static void new_thread_blocks_every_signal_until_it_takes_a_mask(void **state) {
   (void)state;
-  static sigset_t started;
+  static struct os_signal_mask mask;
   sigset_t original;
   sigset_t own;
   sigemptyset(&own);
   sigaddset(&own, SIGPROF);
   pthread_sigmask(SIG_SETMASK, &own, &original);
-  join(start(0, read_signal_mask, &started));
+  rota__os_signal_mask_get(&mask);
+  join(start(0, take_signal_mask, &mask));
+  assert_int_equal(count_blocked(), 1);
   pthread_sigmask(SIG_SETMASK, &original, &own);
   assert_true(sigismember(&own, SIGPROF));
-  assert_false(sigismember(&own, SIGINT));
-
-  const int blocked[] = {SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGALRM, SIGUSR1, SIGPIPE, SIGRTMIN};
-  const int open[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT, SIGPROF};
-  for (size_t i = 0; i < COUNT_OF(blocked); i++)
-    assert_true(sigismember(&started, blocked[i]));
-  for (size_t i = 0; i < COUNT_OF(open); i++)
-    assert_false(sigismember(&started, open[i]));
 }
 
 static void check_stack_room(void *asked) {
@@ -63,6 +68,23 @@ static void thread_locals_do_not_eat_the_stack(void **state) {
   const size_t sizes[] = {0, ROTA_MIN_STACK_SIZE, ROTA_MIN_STACK_SIZE + 1, 32U << 20};
   for (size_t i = 0; i < COUNT_OF(sizes); i++)
     join(start(sizes[i], check_stack_room, as_arg(sizes[i])));
+}
+
+static void start_under_a_small_limit(void *unused) {
+  (void)unused;
+  /* As the C library does at start-up, when it finds a small limit or none. */
+  pthread_attr_t defaults;
+  pthread_attr_init(&defaults);
+  pthread_attr_setstacksize(&defaults, 2U << 20);
+  CHECK_OK(pthread_setattr_default_np(&defaults));
+  pthread_attr_destroy(&defaults);
+  join(start(0, check_stack_room, as_arg(8U << 20)));
+}
+
+/* The default is looked up once, so this comes before any test that starts a thread. */
+static void default_stack_is_8_mib_whatever_the_limit(void **state) {
+  (void)state;
+  run_in_child(start_under_a_small_limit, NULL, NULL);
 }
 
 static void main_thread_finds_its_stack(void **state) {
@@ -100,6 +122,18 @@ static void try_join_fails_until_destructors_have_run(void **state) {
   pthread_key_delete(key);
 }
 
+static void ask_for_a_call_at_exit(void *latch) {
+  CHECK(rota__os_thread_at_exit(arrive_at_latch, latch));
+  CHECK_EQUAL(latch_count(latch), 0);
+}
+
+static void exit_call_is_made_once_as_the_thread_ends(void **state) {
+  (void)state;
+  static struct latch calls;
+  rota__os_thread_join(start(0, ask_for_a_call_at_exit, &calls));
+  assert_int_equal(latch_count(&calls), 1);
+}
+
 static void assert_named(const char *given, const char *expected) {
   char name[16];
   rota__os_thread_set_name(given);
@@ -121,51 +155,52 @@ static struct {
   struct gate known, spinning;
   uv_sem_t wake;
   atomic_bool stop;
-} watched;
+} subject;
 
 static void sleep_then_spin(void *unused) {
   (void)unused;
   rota__os_thread_set_name("a) R (b) S ");
-  watched.ref = rota__os_thread_self();
-  gate_open(&watched.known);
-  uv_sem_wait(&watched.wake);
-  gate_open(&watched.spinning);
-  while (!atomic_load_explicit(&watched.stop, memory_order_relaxed))
+  subject.ref = rota__os_thread_self();
+  gate_open(&subject.known);
+  uv_sem_wait(&subject.wake);
+  gate_open(&subject.spinning);
+  while (!atomic_load_explicit(&subject.stop, memory_order_relaxed))
     spin_for_us(10);
 }
 
 static void state_and_cpu_time_follow_a_thread_to_its_end(void **state) {
   (void)state;
-  assert_int_equal(uv_sem_init(&watched.wake, 0), 0);
+  assert_int_equal(uv_sem_init(&subject.wake, 0), 0);
   uv_thread_t thread = start(0, sleep_then_spin, NULL);
-  gate_wait(&watched.known);
-  eventually(rota__os_thread_in_kernel_wait(watched.ref));
-  uint64_t asleep_at = rota__os_thread_cpu_time(watched.ref);
+  gate_wait(&subject.known);
+  eventually(rota__os_thread_state(subject.ref) == THREAD_SLEEPS);
+  uint64_t asleep_at = rota__os_thread_cpu_time(subject.ref);
 
-  uv_sem_post(&watched.wake);
-  gate_wait(&watched.spinning);
-  eventually(rota__os_thread_cpu_time(watched.ref) > asleep_at + MS);
-  watched.stop = true;
+  uv_sem_post(&subject.wake);
+  gate_wait(&subject.spinning);
+  eventually(rota__os_thread_cpu_time(subject.ref) > asleep_at + MILLISECOND);
+  subject.stop = true;
   join(thread);
-  uv_sem_destroy(&watched.wake);
+  uv_sem_destroy(&subject.wake);
 
-  eventually(rota__os_thread_cpu_time(watched.ref) == 0);
+  eventually(rota__os_thread_cpu_time(subject.ref) == 0);
+  eventually(rota__os_thread_state(subject.ref) == THREAD_UNKNOWN);
   errno = EDOM;
-  assert_false(rota__os_thread_in_kernel_wait(watched.ref));
+  assert_int_equal(rota__os_thread_state(subject.ref), THREAD_UNKNOWN);
   assert_int_equal(errno, EDOM);
 }
 
 static void running_thread_is_not_in_a_wait_whatever_its_name(void **state) {
   (void)state;
   rota__os_thread_set_name("a) S (b) D ");
-  assert_false(rota__os_thread_in_kernel_wait(rota__os_thread_self()));
+  assert_int_equal(rota__os_thread_state(rota__os_thread_self()), THREAD_RUNNABLE);
 }
 
 static uv_sem_t semaphore;
 
 static void wait_times_out_no_earlier_than_its_deadline(void **state) {
   (void)state;
-  uint64_t deadline = uv_hrtime() + (3 * MS);
+  uint64_t deadline = uv_hrtime() + (3 * MILLISECOND);
   errno = EDOM;
   assert_false(rota__os_sem_wait_until(&semaphore, deadline));
   assert_int_equal(errno, EDOM);
@@ -191,7 +226,7 @@ static void ignore_signal(int signal) {
 
 static void interrupt_then_post(void *waiter_ref) {
   for (int i = 0; i < 5; i++) {
-    CHECK_EVENTUALLY(rota__os_thread_in_kernel_wait(*(struct os_thread_ref *)waiter_ref));
+    CHECK_EVENTUALLY(rota__os_thread_state(*(struct os_thread_ref *)waiter_ref) == THREAD_SLEEPS);
     CHECK_OK(pthread_kill(waiter, SIGUSR1));
   }
   message++;
@@ -204,7 +239,7 @@ static void wait_survives_signals_and_sees_what_the_poster_wrote(void **state) {
   static struct os_thread_ref waiter_ref;
   waiter_ref = rota__os_thread_self();
   waiter = pthread_self();
-  const uint64_t deadlines[] = {uv_hrtime() + (patience_ms() * MS), UINT64_MAX};
+  const uint64_t deadlines[] = {uv_hrtime() + (patience_ms() * MILLISECOND), UINT64_MAX};
   for (size_t i = 0; i < COUNT_OF(deadlines); i++) {
     uv_thread_t thread = start(0, interrupt_then_post, &waiter_ref);
     assert_true(rota__os_sem_wait_until(&semaphore, deadlines[i]));
@@ -215,11 +250,13 @@ static void wait_survives_signals_and_sees_what_the_poster_wrote(void **state) {
 
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
-      TEST(new_thread_blocks_only_asynchronous_signals),
+      TEST(default_stack_is_8_mib_whatever_the_limit),
+      TEST(new_thread_blocks_every_signal_until_it_takes_a_mask),
       TEST(thread_locals_do_not_eat_the_stack),
       TEST(main_thread_finds_its_stack),
       TEST(absurd_stack_size_is_refused),
       TEST(try_join_fails_until_destructors_have_run),
+      TEST(exit_call_is_made_once_as_the_thread_ends),
       TEST(long_name_is_cut_between_characters),
       TEST(state_and_cpu_time_follow_a_thread_to_its_end),
       TEST(running_thread_is_not_in_a_wait_whatever_its_name),

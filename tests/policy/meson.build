@@ -1,11 +1,9 @@
-foreach name : ['injection', 'settings', 'shares']
+foreach name : ['dispatch', 'fairness', 'injection', 'settings', 'shares', 'sleep']
   program = executable(
     name + '_test',
     name + '_test.c',
-    policy_sources,
-    include_directories: private_includes,
-    link_with: test_support,
-    dependencies: [cmocka, libuv],
+    objects: rota.extract_objects(policy_sources),
+    dependencies: bare_dep,
   )
   test(name, program, suite: 'policy')
 endforeach

@@ -29,3 +29,8 @@ bool check_equal(int64_t actual, int64_t expected, const char *text, const char 
 unsigned take_failed_checks(void) {
   return atomic_exchange(&failures, 0);
 }
+
+void select_tests(int argc, char **argv) {
+  if (argc > 1)
+    cmocka_set_test_filter(argv[1]);
+}

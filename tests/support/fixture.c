@@ -5,11 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void select_tests(int argc, char **argv) {
-  if (argc > 1)
-    cmocka_set_test_filter(argv[1]);
-}
-
 rota_scheduler *new_scheduler(const rota_policy *policy) {
   rota_scheduler *scheduler = NULL;
   assert_int_equal(rota_scheduler_create(&scheduler, policy), 0);

@@ -23,3 +23,11 @@ heap_dep = declare_dependency(
   sources: files('heap.c'),
   link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=free',
 )
+
+# policy/, groups/ and runtime/os/ alone.
+bare_dep = declare_dependency(
+  sources: files('bare.c'),
+  link_with: test_support,
+  include_directories: private_includes,
+  dependencies: [cmocka, libuv, threads],
+)
