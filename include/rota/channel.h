@@ -1,9 +1,11 @@
 /** @file
  * Channels, which carry messages of one size in order, and agents, which handle them.
  *
- * Any number of threads may send and receive. A task that has to wait hands its slot on; those who
- * wait are not promised a turn in order. A timeout of 0 polls. `token` may be NULL; once it is
- * canceled, a call gives ROTA_ECANCELED even if it would not have to wait.
+ * Any number of threads may send and receive. A task that has to wait hands its slot on. Those who
+ * wait are not served in strict order, but for one that has waited a millisecond, a message or a
+ * free place is reserved for up to another. A timeout of 0 polls, and leaves what is reserved.
+ * `token` may be NULL; once it is canceled, a call gives ROTA_ECANCELED even if it would not have
+ * to wait.
  *
  * A forked child must not use a channel that has an agent, or that another thread was sending to or
  * receiving from at the time.
@@ -81,7 +83,7 @@ typedef struct {
  * on one channel share its messages.
  *
  * The agent's task ends with 0 once the channel is closed and empty; with the first error from
- * `fn`; as ROTA_ECANCELED; or with ROTA_ENOMEM or a user's executor's error, if a turn could not be
+ * `fn`; as ROTA_ECANCELED; or with ROTA_ENOMEM or a user's executor's error, if it could not be
  * queued. An agent that stops early closes the channel, so that no sender waits for ever; the
  * messages that are left can still be received. `out` may be NULL; otherwise undo with
  * rota_task_release().

@@ -26,15 +26,16 @@ typedef struct {
 /* clang-format on */
 
 /**
- * Locks the mutex, waiting if need be. A newcomer may overtake those who wait, but a waiter that
- * has been overtaken for a millisecond is handed the mutex at its next turn.
+ * Locks the mutex, waiting if need be. A newcomer may overtake those who wait, but not for long: an
+ * unlock that wakes somebody who has waited a millisecond reserves the mutex for them, for up to
+ * another. A task that waits lends its CPU to a holder of lower priority.
  * @return 0, or ROTA_EDEADLOCK if the caller holds it.
  */
 ROTA_API int rota_mutex_lock(rota_mutex *mutex);
 
 /**
  * Locks the mutex if it is free.
- * @return 0, or ROTA_EBUSY if anybody holds it, the caller included.
+ * @return 0, or ROTA_EBUSY if anybody holds it, the caller included, or it is reserved.
  */
 ROTA_API ROTA_CHECK_RESULT int rota_mutex_try_lock(rota_mutex *mutex);
 

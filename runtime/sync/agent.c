@@ -1,124 +1,209 @@
-/* An agent is in exactly one place at a time: in its channel's list of receivers, in its executor's
- * queue, or taking a turn. That is why its handler never overlaps and it needs no lock.
+/* An agent is in exactly one place at a time: in its channel's list of receivers, on its way to its
+ * executor, or running a slice. That is why its handler never overlaps and it needs no lock.
  *
- * A cancellation closes the channel, which is also what wakes an idle agent. That is done by an
- * ordinary token callback, so the monitor never has to submit to a user's executor. */
+ * A cancellation closes the channel, which is also what wakes an idle agent. */
 #include "policy/settings.h"
-#include "runtime/scheduler/current.h"
+#include "runtime/context/callout.h"
+#include "runtime/os/float_mode.h"
+#include "runtime/scheduler/default.h"
+#include "runtime/scheduler/runtime.h"
 #include "runtime/sync/channel.h"
 #include "runtime/task/cancel.h"
 #include "runtime/task/slice.h"
+#include "runtime/task/token.h"
 
 #include <rota/task.h>
-#include <rota/token.h>
 
 #include <stdlib.h>
 
-/* Fixed, but for what the agent's one place uses. */
 struct agent {
+  /* Fixed. */
   rota_channel *channel;   /* retained */
   rota_executor *executor; /* held */
   rota_agent_fn fn;
   void *arg;
   rota_token *token; /* referenced */
-  rota_token_callback *on_cancel;
-  atomic_bool is_unregistered; /* whoever sets it unregisters `on_cancel` */
   rota_promise *promise;
+  bool is_listening; /* to the token */
+
+  _Atomic unsigned retainers; /* the agent until it ends, and the listener */
+  struct token_listener listener;
+  struct chore closing; /* the listener's */
+
+  /* The rest belongs to the agent's one place. */
+  uint64_t since; /* about when it last had a message */
   struct waiter waiter;
   struct wait_node node;
+  union { /* its ways to the executor */
+    struct callout callout;
+    struct urgent_job urgent;
+    struct chore queueing;
+  };
   max_align_t message[];
 };
 
-static void take_turn(void *arg);
+static void run_slice(void *arg);
 
-static void free_agent(struct agent *agent) {
-  rota_token_release(agent->token);
-  rota_promise_release(agent->promise);
-  agent->executor->type->unhold(agent->executor);
+static void unretain(struct agent *agent, unsigned count) {
+  if (atomic_fetch_sub(&agent->retainers, count) != count)
+    return;
+  rota__channel_unretain(agent->channel);
   free(agent);
 }
 
 static void finish(struct agent *agent, int result) {
-  if (!atomic_exchange(&agent->is_unregistered, true))
-    rota_token_unregister(agent->on_cancel);
-  rota_channel_close(agent->channel);
-  rota__channel_drop(agent->channel);
-  (void)rota_promise_complete(agent->promise, result);
-  free_agent(agent);
+  rota_executor *executor = agent->executor;
+  rota_promise *promise = agent->promise;
+  bool ends_listener = agent->is_listening && rota__token_unlisten(agent->token, &agent->listener);
+  rota_token_release(agent->token);
+
+  /* Closing may submit other agents to a user's executor, which may wait for this one. */
+  struct strand *strand = this_strand();
+  struct callouts callouts;
+  callouts_defer(strand, &callouts);
+  (void)rota__channel_try_close(agent->channel);
+  unretain(agent, ends_listener ? 2 : 1);
+  (void)rota_promise_complete(promise, result);
+  rota_promise_release(promise);
+  callouts_resume(strand, &callouts, NULL);
+  executor->type->unhold(executor);
 }
 
-static void wake_agent(struct waiter *waiter, int outcome) {
-  (void)outcome;
-  struct agent *agent = container_of(waiter, struct agent, waiter);
-  struct job job = lightweight_job(take_turn, agent);
-  int error = agent->executor->type->submit(agent->executor, &job, ADMIT_HELD);
+static int submit(struct agent *agent) {
+  struct job job = lightweight_job(run_slice, agent);
+  return agent->executor->type->submit(agent->executor, &job, ADMIT_HELD);
+}
+
+static void submit_or_finish(void *agent) {
+  int error = submit(agent);
   if (error)
     finish(agent, error);
 }
 
+static void submit_in_callout(struct callout *callout) {
+  submit_or_finish(container_of(callout, struct agent, callout));
+}
+
+static void leave_monitor(struct chore *queueing) {
+  struct agent *agent = container_of(queueing, struct agent, queueing);
+  if (rota__default_post_urgent(&agent->urgent, submit_or_finish, agent) != 0)
+    rota__retry_later(queueing, leave_monitor);
+}
+
+/* A user's executor, and the end of an agent that is refused, both run user code. */
+static void wake_agent(struct waiter *waiter, int outcome) {
+  (void)outcome;
+  struct agent *agent = container_of(waiter, struct agent, waiter);
+  if (!agent->executor->type->calls_user_code && submit(agent) == 0)
+    return;
+  if (this_thread()->is_monitor) {
+    leave_monitor(&agent->queueing);
+  } else {
+    agent->callout.run = submit_in_callout;
+    rota__call_out(&agent->callout);
+  }
+}
+
+/* An agent has no timer to wake it when another's reservation expires, so it keeps trying. */
+static bool must_wait_for_message(struct wait_node *node) {
+  return rota__channel_peek(node->object, CHANNEL_RECEIVER, true) == ROTA_EBUSY;
+}
+
 /* Returns false if there is nothing to wait for. After true, the agent may be gone. */
 static bool await_message(struct agent *agent) {
-  waiter_init_callback(&agent->waiter, wake_agent);
-  return rota__channel_listen(agent->channel, CHANNEL_RECEIVER, &agent->node, &agent->waiter, 0) ==
-         ROTA_EBUSY;
+  rota_executor *executor = agent->executor;
+  /* A scheduler's unlimited groups can all run it equally soon. Its suspended tasks are a different
+   * case, since they need no new thread. */
+  if (!executor_confines(executor))
+    executor = &executor->scheduler->default_group.executor;
+  waiter_init_callback(&agent->waiter, wake_agent, executor);
+  agent->waiter.rank = executor->scheduler ? executor->scheduler->pool.rank : ROTA_PRIORITY_NORMAL;
+  agent->waiter.since = agent->since;
+  return rota__listen(&agent->node, &agent->waiter);
+}
+
+static int try_receive(struct agent *agent) {
+  uint64_t reservation = agent->waiter.reservation;
+  int status = rota__channel_try_receive(agent->channel, agent->message, reservation);
+  if (unlikely(reservation)) {
+    fair_list_end_reservation(rota__channel_waiters(agent->channel, CHANNEL_RECEIVER), reservation);
+    agent->waiter.reservation = 0;
+  }
+  return status;
 }
 
 /* Returns true, with the agent's result, if the agent has come to its end. */
 static bool handle_messages(struct agent *agent, int *result) {
-  struct turn turn = turn_begin();
+  const rota_scheduler *scheduler = agent->executor->scheduler;
+  struct slice slice = slice_begin();
   do {
-    int status = rota_channel_receive(agent->channel, agent->message, 0, agent->token);
-    if (status == ROTA_ETIMEDOUT)
+    int status = token_is_canceled(agent->token) ? ROTA_ECANCELED : try_receive(agent);
+    if (status == ROTA_EBUSY)
       return false;
     if (status) {
-      *result = rota_token_is_canceled(agent->token) ? ROTA_ECANCELED : 0;
+      *result = token_is_canceled(agent->token) ? ROTA_ECANCELED : 0;
       return true;
     }
     *result = agent->fn(agent->message, agent->arg);
-  } while (*result == 0 && !turn_is_over(&turn));
+    if (scheduler)
+      float_mode_set(scheduler->pool.float_mode);
+    agent->since = slice.timed_at;
+  } while (*result == 0 && !slice_is_over(&slice));
   return *result != 0;
 }
 
 static bool handle_in_frame(struct agent *agent, int *result) {
-  struct context *context = this_context();
-  struct frame *job_frame = context->frame;
   struct frame frame;
-  frame_init_nested(&frame, job_frame, agent->token);
-  context->frame = &frame;
+  frame_init_nested(&frame, rota__here.frame, agent->token);
+  rota__here.frame = &frame;
   bool has_ended = handle_messages(agent, result);
-  context->frame = job_frame;
+  rota__here.frame = frame.outer;
   return has_ended;
 }
 
-static void take_turn(void *arg) {
+static void run_slice(void *arg) {
   struct agent *agent = arg;
-  if (rota__turn_goes_back(agent))
+  if (rota__slice_goes_back(agent))
     return;
   int result = 0;
   while (!handle_in_frame(agent, &result)) {
     if (await_message(agent))
       return;
-    result = rota__turn_submit(agent->executor, take_turn, agent, ADMIT_HELD);
+    result = rota__slice_submit(agent->executor, run_slice, agent, ADMIT_HELD);
     if (result == 0)
       return;
-    if (result != TURN_CAME_BACK)
+    if (result != SLICE_CAME_BACK)
       break;
   }
   finish(agent, result);
 }
 
-/* Closing submits to executors, which may wait for the agent's turn, so `finish` must not wait for
- * this callback then. The agent may be gone right after the exchange. */
-static void cancel_agent(void *arg) {
-  struct agent *agent = arg;
-  rota_channel *channel = agent->channel;
-  rota_token_callback *on_cancel = agent->on_cancel;
-  rota__channel_retain(channel);
-  if (!atomic_exchange(&agent->is_unregistered, true)) {
-    rota_token_unregister(on_cancel);
-    rota_channel_close(channel);
-  }
-  rota__channel_drop(channel);
+static void close_channel(struct chore *closing) {
+  struct agent *agent = container_of(closing, struct agent, closing);
+  if (rota__channel_try_close(agent->channel))
+    unretain(agent, 1);
+  else
+    rota__retry_later(closing, close_channel);
+}
+
+static void on_canceled(struct token_listener *listener) {
+  close_channel(&container_of(listener, struct agent, listener)->closing);
+}
+
+/* Nothing can fail any more. */
+static void launch(struct agent *agent) {
+  struct wait_list *receivers = &rota__channel_waiters(agent->channel, CHANNEL_RECEIVER)->waiters;
+  agent->node = (struct wait_node){receivers, must_wait_for_message, agent->channel, .outcome = 0};
+  agent->since = uv_hrtime();
+  agent->listener.canceled = on_canceled;
+  atomic_init(&agent->retainers, agent->token ? 2 : 1);
+  rota__channel_retain(agent->channel);
+  rota_token_reference(agent->token);
+  agent->is_listening = agent->token && rota__token_listen(agent->token, &agent->listener);
+  if (agent->token && !agent->is_listening)
+    on_canceled(&agent->listener);
+  if (!await_message(agent))
+    wake_agent(&agent->waiter, 0);
 }
 
 int rota_agent_start(rota_task **out, rota_channel *channel, rota_agent_fn fn, void *arg,
@@ -131,30 +216,24 @@ int rota_agent_start(rota_task **out, rota_channel *channel, rota_agent_fn fn, v
   struct agent *agent = malloc(sizeof *agent + rota__channel_message_size(channel));
   if (!agent)
     return ROTA_ENOMEM;
-  rota_executor *executor = options->executor;
-  int error = executor ? executor->type->hold(executor, 0) : rota__current_hold(&executor);
+  *agent = (struct agent){.channel = channel,
+                          .executor = options->executor,
+                          .fn = fn,
+                          .arg = arg,
+                          .token = options->token};
+  rota_task *task = NULL;
+  int error = agent->executor ? agent->executor->type->hold(agent->executor, 0)
+                              : rota__current_hold(&agent->executor);
+  if (!error && (error = rota_promise_create(&agent->promise, &task)))
+    agent->executor->type->unhold(agent->executor);
   if (error) {
     free(agent);
     return error;
   }
-  *agent = (struct agent){
-      .channel = channel, .executor = executor, .fn = fn, .arg = arg, .token = options->token};
-  rota_token_reference(agent->token);
-
-  rota_task *task = NULL;
-  error = rota_promise_create(&agent->promise, &task);
-  if (!error && agent->token)
-    error = rota_token_register(agent->token, &agent->on_cancel, cancel_agent, agent);
-  if (!error && out)
+  if (out)
     *out = task;
   else
     rota_task_release(task);
-  if (error) {
-    free_agent(agent);
-    return error;
-  }
-  rota__channel_retain(channel);
-  if (!await_message(agent))
-    wake_agent(&agent->waiter, 0);
+  launch(agent);
   return 0;
 }

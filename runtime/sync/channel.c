@@ -6,7 +6,10 @@
  * one segment that follows itself.
  *
  * No wake-up is lost because a waiter joins the list of the *other* end, after a last look under
- * that end's lock. Whoever then changes the count holds the same lock and finds the waiter. */
+ * that end's lock. Whoever then changes the count holds the same lock and finds the waiter.
+ *
+ * Whoever sees a count change may release the channel before that end is unlocked. The last release
+ * closes it, which takes both locks, and so waits for that. */
 #include "runtime/sync/channel.h"
 
 #include <stdlib.h>
@@ -15,9 +18,8 @@
 #define MIN_SEGMENT_BYTES 512
 #define MAX_SEGMENT_BYTES 16384
 
-#define LARGEST_BATCH 128U
+#define LARGEST_BATCH 128U /* about as many messages as pass in BATCH_TIME */
 #define SMALLEST_BATCH 4U
-#define NS_PER_MESSAGE 16U
 #define PROMPT_WAITS 255U /* after falling behind in vain, as requests and replies always do */
 
 struct segment {
@@ -26,17 +28,22 @@ struct segment {
   char bytes[];
 };
 
+/* Under the lock of `list`, unless a field says otherwise. The other side polls `count` and the
+ * list's reservation, so the padding puts just those two on a second cache line. */
 struct channel_end {
-  /* Those who wait for this end to move. The list's lock protects the whole end. */
-  _Alignas(CACHE_LINE) struct wait_list waiters;
-  struct segment *segment;
-  char *cursor, *segment_end;
-  size_t may_reach;         /* the count up to which the other end is known to allow */
-  atomic_uint prompt_waits; /* before this side falls behind again; a hint, with no lock */
-
-  /* Messages so far; it wraps. On a line of its own, since the other side polls it. */
-  _Alignas(CACHE_LINE) _Atomic size_t count;
+  union {
+    struct {
+      struct segment *segment;
+      char *cursor, *segment_end;
+      size_t may_reach;         /* the count up to which the other end is known to allow */
+      atomic_uint prompt_waits; /* before this side falls behind again; a hint, with no lock */
+    };
+    char padding[CACHE_LINE - offsetof(struct fair_list, reserved_until)];
+  };
+  struct fair_list list; /* those who wait for this end to move */
+  _Atomic size_t count;  /* messages so far; it wraps. Anyone may read it. */
 };
+_Static_assert(offsetof(struct channel_end, list.reserved_until) == CACHE_LINE, "see above");
 
 struct rota_channel {
   size_t message_size;   /* fixed */
@@ -44,7 +51,8 @@ struct rota_channel {
   atomic_bool is_closed; /* set under the sending end's lock */
   _Atomic size_t references;
   _Atomic size_t retainers; /* the references together count as one */
-  struct channel_end sending, receiving;
+  _Alignas(CACHE_LINE) struct channel_end sending;
+  _Alignas(CACHE_LINE) struct channel_end receiving;
 };
 
 static struct segment *new_segment(size_t size) {
@@ -97,10 +105,10 @@ size_t rota__channel_message_size(const rota_channel *channel) {
 }
 
 void rota__channel_retain(rota_channel *channel) {
-  atomic_fetch_add_explicit(&channel->retainers, 1, memory_order_relaxed);
+  atomic_fetch_add(&channel->retainers, 1);
 }
 
-void rota__channel_drop(rota_channel *channel) {
+void rota__channel_unretain(rota_channel *channel) {
   if (atomic_fetch_sub(&channel->retainers, 1) != 1)
     return;
   for (struct segment *segment = channel->receiving.segment, *next; segment; segment = next) {
@@ -112,34 +120,43 @@ void rota__channel_drop(rota_channel *channel) {
 
 void rota_channel_reference(rota_channel *channel) {
   if (channel)
-    atomic_fetch_add_explicit(&channel->references, 1, memory_order_relaxed);
+    atomic_fetch_add(&channel->references, 1);
 }
 
-static void close_and_drop(rota_channel *channel) {
-  rota__wait_list_lock(&channel->sending.waiters);
+bool rota__channel_try_close(rota_channel *channel) {
+  struct wait_list *receivers = &channel->sending.list.waiters;
+  struct wait_list *senders = &channel->receiving.list.waiters;
+  if (!rota__wait_list_lock_or_refuse(receivers))
+    return false;
   atomic_store(&channel->is_closed, true);
-  struct waiter *receivers = rota__wait_list_claim(&channel->sending.waiters, SIZE_MAX);
-  rota__wait_list_unlock(&channel->sending.waiters);
+  struct waiter *claimed;
+  struct waiter **end = rota__wait_list_claim_all(receivers, &claimed);
+  wait_list_unlock(receivers);
 
-  rota__wait_list_lock(&channel->receiving.waiters);
-  struct waiter *senders = rota__wait_list_claim(&channel->receiving.waiters, SIZE_MAX);
-  rota__wait_list_unlock(&channel->receiving.waiters);
+  bool is_done = rota__wait_list_lock_or_refuse(senders);
+  if (is_done) {
+    (void)rota__wait_list_claim_all(senders, end);
+    wait_list_unlock(senders);
+  }
+  rota__waiter_wake(claimed);
+  return is_done;
+}
 
-  rota__channel_drop(channel);
-  rota__waiter_wake(receivers);
-  rota__waiter_wake(senders);
+static void close_and_unretain(rota_channel *channel) {
+  (void)rota__channel_try_close(channel);
+  rota__channel_unretain(channel);
 }
 
 void rota_channel_release(rota_channel *channel) {
   if (channel && atomic_fetch_sub(&channel->references, 1) == 1)
-    close_and_drop(channel);
+    close_and_unretain(channel);
 }
 
 void rota_channel_close(rota_channel *channel) {
   if (!channel)
     return;
   rota__channel_retain(channel); /* whoever sees it closed may release it */
-  close_and_drop(channel);
+  close_and_unretain(channel);
 }
 
 /* Acquire: pairs with the release in advance_and_unlock, so the other end is done with the bytes of
@@ -156,25 +173,32 @@ static inline void copy_message(void *to, const void *from, size_t size) {
     memcpy(to, from, size);
 }
 
-/* Counts the message at the cursor, and wakes one waiter of the other side. */
+/* Counts the message at the cursor, and wakes a waiter of the other side. The claim comes first, so
+ * that whoever sees the new count also sees a reservation. */
 static inline void advance_and_unlock(struct channel_end *end, size_t message_size) {
   end->cursor += message_size;
-  struct waiter *waiter = end->waiters.first ? rota__wait_list_claim(&end->waiters, 1) : NULL;
-  /* The last access: the channel may be freed at once, and the list's lock lies elsewhere. */
+  struct waiter *claimed = end->list.waiters.first ? rota__fair_list_claim(&end->list) : NULL;
+  /* Release: pairs with count_of. */
   atomic_store_explicit(&end->count, load_relaxed(&end->count) + 1, memory_order_release);
-  rota__wait_list_unlock(&end->waiters);
-  if (waiter)
-    rota__waiter_wake(waiter);
+  wait_list_unlock(&end->list.waiters);
+  if (claimed)
+    rota__waiter_wake(claimed);
+}
+
+/* How many of the messages or places that `maker` has made are for anyone to take. */
+static size_t unreserved(struct channel_end *maker, size_t units) {
+  return units - (units > 0 && fair_list_is_reserved(&maker->list, 0));
 }
 
 /* Brings the sending cursor to a free place. */
-static int find_room(rota_channel *channel) {
+static int find_room(rota_channel *channel, bool ignores_reservation) {
   struct channel_end *end = &channel->sending;
   if (unlikely(load_relaxed(&channel->is_closed)))
     return ROTA_ECLOSED;
   size_t sent = load_relaxed(&end->count);
   if (sent == end->may_reach) {
-    end->may_reach = count_of(&channel->receiving) + channel->capacity;
+    size_t places = channel->capacity - (sent - count_of(&channel->receiving));
+    end->may_reach += ignores_reservation ? places : unreserved(&channel->receiving, places);
     if (sent == end->may_reach)
       return ROTA_EBUSY;
   }
@@ -189,12 +213,12 @@ static int find_room(rota_channel *channel) {
   return 0;
 }
 
-int rota__channel_try_send(rota_channel *channel, const void *message) {
+int rota__channel_try_send(rota_channel *channel, const void *message, bool ignores_reservation) {
   struct channel_end *end = &channel->sending;
-  rota__wait_list_lock(&end->waiters);
-  int error = find_room(channel);
+  wait_list_lock(&end->list.waiters);
+  int error = find_room(channel, ignores_reservation);
   if (unlikely(error)) {
-    rota__wait_list_unlock(&end->waiters);
+    wait_list_unlock(&end->list.waiters);
     return error;
   }
   copy_message(end->cursor, message, channel->message_size);
@@ -203,12 +227,14 @@ int rota__channel_try_send(rota_channel *channel, const void *message) {
 }
 
 /* Brings the receiving cursor to the oldest message. */
-static int find_message(rota_channel *channel) {
+static int find_message(rota_channel *channel, bool ignores_reservation) {
   struct channel_end *end = &channel->receiving;
   size_t received = load_relaxed(&end->count);
   if (received == end->may_reach) {
     bool is_closed = atomic_load(&channel->is_closed); /* first: then the count is final */
-    end->may_reach = count_of(&channel->sending);
+    size_t backlog = count_of(&channel->sending) - received;
+    end->may_reach +=
+        ignores_reservation || is_closed ? backlog : unreserved(&channel->sending, backlog);
     if (received == end->may_reach)
       return is_closed ? ROTA_ECLOSED : ROTA_EBUSY;
   }
@@ -221,12 +247,12 @@ static int find_message(rota_channel *channel) {
   return 0;
 }
 
-int rota__channel_try_receive(rota_channel *channel, void *message) {
+int rota__channel_try_receive(rota_channel *channel, void *message, bool ignores_reservation) {
   struct channel_end *end = &channel->receiving;
-  rota__wait_list_lock(&end->waiters);
-  int error = find_message(channel);
+  wait_list_lock(&end->list.waiters);
+  int error = find_message(channel, ignores_reservation);
   if (unlikely(error)) {
-    rota__wait_list_unlock(&end->waiters);
+    wait_list_unlock(&end->list.waiters);
     return error;
   }
   copy_message(message, end->cursor, channel->message_size);
@@ -234,15 +260,21 @@ int rota__channel_try_receive(rota_channel *channel, void *message) {
   return 0;
 }
 
-int rota__channel_peek(const rota_channel *channel, enum channel_side side) {
+struct fair_list *rota__channel_waiters(rota_channel *channel, enum channel_side side) {
+  return side == CHANNEL_SENDER ? &channel->receiving.list : &channel->sending.list;
+}
+
+int rota__channel_peek(rota_channel *channel, enum channel_side side, bool ignores_reservation) {
   bool is_closed = atomic_load(&channel->is_closed);
   size_t received = count_of(&channel->receiving); /* first, so that it is not the greater */
   size_t backlog = count_of(&channel->sending) - received;
-  if (side == CHANNEL_RECEIVER && backlog > 0)
-    return 0;
   if (is_closed)
-    return ROTA_ECLOSED;
-  return side == CHANNEL_SENDER && backlog < channel->capacity ? 0 : ROTA_EBUSY;
+    return side == CHANNEL_RECEIVER && backlog > 0 ? 0 : ROTA_ECLOSED;
+  bool is_sender = side == CHANNEL_SENDER;
+  size_t units = is_sender ? channel->capacity - earlier(backlog, channel->capacity) : backlog;
+  if (!ignores_reservation)
+    units = unreserved(is_sender ? &channel->receiving : &channel->sending, units);
+  return units > 0 ? 0 : ROTA_EBUSY;
 }
 
 void rota__channel_fall_behind(rota_channel *channel, enum channel_side side) {
@@ -257,26 +289,7 @@ void rota__channel_fall_behind(rota_channel *channel, enum channel_side side) {
     return;
   }
   size_t before = count_of(other);
-  rota__spin_for(earlier(channel->capacity, LARGEST_BATCH) * NS_PER_MESSAGE);
+  rota__spin_for(earlier(channel->capacity, LARGEST_BATCH) * BATCH_TIME / LARGEST_BATCH);
   if (count_of(other) - before < SMALLEST_BATCH)
     store_relaxed(prompt_waits, PROMPT_WAITS);
-}
-
-static struct wait_list *waiters_of(rota_channel *channel, enum channel_side side) {
-  return side == CHANNEL_SENDER ? &channel->receiving.waiters : &channel->sending.waiters;
-}
-
-int rota__channel_listen(rota_channel *channel, enum channel_side side, struct wait_node *node,
-                         struct waiter *waiter, int outcome) {
-  struct wait_list *waiters = waiters_of(channel, side);
-  rota__wait_list_lock(waiters);
-  int status = rota__channel_peek(channel, side);
-  if (status == ROTA_EBUSY)
-    rota__wait_list_add(waiters, node, waiter, outcome);
-  rota__wait_list_unlock(waiters);
-  return status;
-}
-
-void rota__channel_unlisten(rota_channel *channel, enum channel_side side, struct wait_node *node) {
-  rota__wait_list_leave(waiters_of(channel, side), node);
 }

@@ -6,10 +6,6 @@
 #include "runtime/sync/channel.h"
 #include "runtime/task/token.h"
 
-#include <stdlib.h>
-
-#define NODES_ON_STACK 8
-
 struct transfer {
   enum channel_side side;
   rota_channel *const *channels;
@@ -17,35 +13,32 @@ struct transfer {
   const void *to_send;
   void *to_fill;
   rota_token *token;
-};
 
-struct sleeper {
-  struct waiter waiter; /* its outcome is the index of a channel, or an error */
-  struct token_watch watch;
-  struct waiter watch_over; /* woken by a watch that was too late to claim `waiter` */
+  bool ignores_reservation; /* it is the heir, or its time is up */
+  bool owes_wakeup;         /* it has been woken for a unit, and did not take it */
 };
-
-/* With no token, this saves a function call for each message. */
-static bool is_canceled(const rota_token *token) {
-  return token && rota_token_is_canceled(token);
-}
 
 static int try_channel(const struct transfer *transfer, size_t index) {
   rota_channel *channel = transfer->channels[index];
+  bool ignores = transfer->ignores_reservation;
   int error = transfer->side == CHANNEL_SENDER
-                  ? rota__channel_try_send(channel, transfer->to_send)
-                  : rota__channel_try_receive(channel, transfer->to_fill);
+                  ? rota__channel_try_send(channel, transfer->to_send, ignores)
+                  : rota__channel_try_receive(channel, transfer->to_fill, ignores);
   return error ? error : (int)index;
 }
 
 static int peek_channel(const struct transfer *transfer, size_t index) {
-  return rota__channel_peek(transfer->channels[index], transfer->side);
+  return rota__channel_peek(transfer->channels[index], transfer->side, false);
+}
+
+static struct fair_list *waiters_of(const struct transfer *transfer, size_t index) {
+  return rota__channel_waiters(transfer->channels[index], transfer->side);
 }
 
 /* Returns the first answer that ends the call, or ROTA_EBUSY if it has to wait. */
 static inline int ask_each(const struct transfer *transfer,
                            int (*ask)(const struct transfer *transfer, size_t index)) {
-  if (is_canceled(transfer->token))
+  if (token_is_canceled(transfer->token))
     return ROTA_ECANCELED;
   int overall = ROTA_ECLOSED;
   for (size_t i = 0; i < transfer->count; i++) {
@@ -62,70 +55,97 @@ static bool is_worth_trying(void *transfer) {
   return ask_each(transfer, peek_channel) != ROTA_EBUSY;
 }
 
-static void wake_canceled(struct token_watch *watch) {
-  struct sleeper *sleeper = container_of(watch, struct sleeper, watch);
-  if (waiter_claim(&sleeper->waiter, ROTA_ECANCELED))
-    rota__waiter_wake(&sleeper->waiter);
-  else if (waiter_claim(&sleeper->watch_over, 0))
-    rota__waiter_wake(&sleeper->watch_over);
-}
-
-/* Returns whether to sleep. The nodes that are in use afterwards have a waiter. */
-static bool listen_to_all(const struct transfer *transfer, struct wait_node *nodes,
-                          struct waiter *waiter) {
-  for (size_t i = 0; i < transfer->count; i++)
-    nodes[i].waiter = NULL;
-  bool is_any_open = false;
-  for (size_t i = 0; i < transfer->count; i++) {
-    int status =
-        rota__channel_listen(transfer->channels[i], transfer->side, &nodes[i], waiter, (int)i);
-    if (status == 0)
-      return false;
-    is_any_open |= status == ROTA_EBUSY;
+/* Returns what ends the call, or ROTA_EBUSY once spinning has failed or the time is up. */
+static inline int spin_and_try(struct transfer *transfer, uint64_t deadline) {
+  while (rota__wait_briefly(is_worth_trying, transfer)) {
+    int result = ask_each(transfer, try_channel);
+    if (result != ROTA_EBUSY || (deadline != NEVER && uv_hrtime() >= deadline))
+      return result;
   }
-  return is_any_open;
+  return ROTA_EBUSY;
 }
 
-/* Returns the index of the channel that woke the caller, ROTA_EBUSY if it did not have to sleep,
- * ROTA_ETIMEDOUT or ROTA_ECANCELED. */
-static int sleep_on_all(const struct transfer *transfer, struct wait_node *nodes,
-                        uint64_t deadline) {
-  struct sleeper sleeper = {.watch.canceled = wake_canceled};
-  waiter_init(&sleeper.waiter, this_context());
-  waiter_init(&sleeper.watch_over, this_context());
-  if (transfer->token && !rota__token_watch(transfer->token, &sleeper.watch))
-    return ROTA_ECANCELED;
+static bool must_wait_for_channel(struct wait_node *node) {
+  const struct transfer *transfer = node->object;
+  fair_list_limit_sleep(waiters_of(transfer, (size_t)node->outcome), node->waiter);
+  return peek_channel(transfer, (size_t)node->outcome) == ROTA_EBUSY;
+}
 
-  struct wait_reason reason = {transfer->side == CHANNEL_SENDER ? "channel room" : "channel",
-                               transfer->channels[0]};
-  int outcome = ROTA_EBUSY;
-  if (listen_to_all(transfer, nodes, &sleeper.waiter) || !waiter_claim(&sleeper.waiter, outcome))
-    outcome = rota__waiter_sleep(&sleeper.waiter, deadline, reason);
-
+/* Makes a node for each channel that is still open, with its index as the outcome, and one for the
+ * token. Returns how many, or 0 if all the channels are closed. */
+static size_t make_nodes(struct transfer *transfer, struct wait_node *nodes) {
+  size_t count = 0;
   for (size_t i = 0; i < transfer->count; i++)
-    if (nodes[i].waiter && (int)i != outcome)
-      rota__channel_unlisten(transfer->channels[i], transfer->side, &nodes[i]);
-  if (transfer->token && !rota__token_unwatch(transfer->token, &sleeper.watch) &&
-      outcome != ROTA_ECANCELED)
-    rota__waiter_wait(&sleeper.watch_over, NEVER, reason);
-  return outcome;
+    if (peek_channel(transfer, i) != ROTA_ECLOSED)
+      nodes[count++] = (struct wait_node){&waiters_of(transfer, i)->waiters, must_wait_for_channel,
+                                          transfer, .outcome = (int)i};
+  if (count > 0 && transfer->token)
+    nodes[count++] = rota__token_node(transfer->token, ROTA_ECANCELED);
+  return count;
 }
 
 /* Returns what ends the call, or ROTA_EBUSY to try all the channels again. */
-static int sleep_and_try(const struct transfer *transfer, uint64_t deadline) {
-  struct wait_node few[NODES_ON_STACK];
-  struct wait_node *nodes =
-      transfer->count <= NODES_ON_STACK ? few : calloc(transfer->count, sizeof *nodes);
-  if (!nodes)
-    return ROTA_ENOMEM;
-  int outcome = sleep_on_all(transfer, nodes, deadline);
-  if (nodes != few)
-    free(nodes);
-  if (outcome < 0)
-    return outcome;
+static int sleep_and_try(struct transfer *transfer, struct wait_node *nodes, uint64_t since,
+                         uint64_t deadline) {
+  size_t count = make_nodes(transfer, nodes);
+  if (count == 0)
+    return ROTA_EBUSY;
+  struct waiter waiter;
+  waiter_init(&waiter, deadline);
+  waiter.since = since;
+  const char *kind = transfer->side == CHANNEL_SENDER ? "channel room" : "channel";
+  int index =
+      rota__wait_on(&waiter, nodes, count, (struct wait_reason){kind, transfer->channels[0]});
+  if (index < 0)
+    return ROTA_EBUSY;
+
   /* That channel woke nobody else, so it comes before the token and the other channels. */
-  outcome = try_channel(transfer, (size_t)outcome);
-  return outcome == ROTA_ECLOSED ? ROTA_EBUSY : outcome;
+  transfer->ignores_reservation = waiter.reservation;
+  int result = try_channel(transfer, (size_t)index);
+  transfer->ignores_reservation = false;
+  fair_list_end_reservation(waiters_of(transfer, (size_t)index), waiter.reservation);
+  transfer->owes_wakeup |= result == ROTA_EBUSY;
+  return result == ROTA_ECLOSED ? ROTA_EBUSY : result;
+}
+
+static int sleep_until_done(struct transfer *transfer, struct wait_node *nodes, uint64_t deadline) {
+  int result = ROTA_EBUSY;
+  for (uint64_t since = uv_hrtime(), now = since; now < deadline; now = uv_hrtime())
+    if ((result = sleep_and_try(transfer, nodes, since, deadline)) != ROTA_EBUSY ||
+        (result = spin_and_try(transfer, deadline)) != ROTA_EBUSY)
+      return result;
+  transfer->ignores_reservation = true;
+  result = ask_each(transfer, try_channel);
+  return result == ROTA_EBUSY ? ROTA_ETIMEDOUT : result;
+}
+
+/* The unit may have been reserved for a waiter that never gets a slot. */
+static void pass_wakeup_on(const struct transfer *transfer, size_t index) {
+  if (rota__channel_peek(transfer->channels[index], transfer->side, true) != 0)
+    return;
+  struct fair_list *list = waiters_of(transfer, index);
+  wait_list_lock(&list->waiters);
+  struct waiter *claimed = rota__fair_list_claim(list);
+  wait_list_unlock(&list->waiters);
+  rota__waiter_wake(claimed);
+}
+
+static NOINLINE int transfer_with_sleeps(struct transfer *transfer, uint64_t deadline) {
+  struct wait_nodes room;
+  rota__wait_nodes_alloc(&room, transfer->count + (transfer->token != NULL));
+  if (!room.nodes)
+    return ROTA_ENOMEM;
+  /* Whoever sees the transfer happen may release the channels. */
+  for (size_t i = 0; i < transfer->count; i++)
+    rota__channel_retain(transfer->channels[i]);
+  int result = sleep_until_done(transfer, room.nodes, deadline);
+  rota__wait_nodes_free(&room);
+  for (size_t i = 0; i < transfer->count; i++) {
+    if (transfer->owes_wakeup)
+      pass_wakeup_on(transfer, i);
+    rota__channel_unretain(transfer->channels[i]);
+  }
+  return result;
 }
 
 static NOINLINE int wait_and_transfer(struct transfer *transfer, uint64_t timeout_ms) {
@@ -134,41 +154,36 @@ static NOINLINE int wait_and_transfer(struct transfer *transfer, uint64_t timeou
   uint64_t deadline = deadline_after(timeout_ms);
   if (transfer->count == 1)
     rota__channel_fall_behind(transfer->channels[0], transfer->side);
-  for (;;) {
-    int result = ROTA_EBUSY;
-    if (!rota__wait_briefly(this_context(), is_worth_trying, transfer))
-      result = sleep_and_try(transfer, deadline);
-    if (result == ROTA_EBUSY)
-      result = ask_each(transfer, try_channel);
-    if (result != ROTA_EBUSY)
-      return result;
-    if (deadline != NEVER && uv_hrtime() >= deadline)
-      return ROTA_ETIMEDOUT;
-  }
+  int result = spin_and_try(transfer, deadline);
+  return result != ROTA_EBUSY ? result : transfer_with_sleeps(transfer, deadline);
 }
 
 int rota_channel_send(rota_channel *channel, const void *message, uint64_t timeout_ms,
                       rota_token *token) {
   if (!channel || !message)
     return ROTA_EINVAL;
-  int result = is_canceled(token) ? ROTA_ECANCELED : rota__channel_try_send(channel, message);
+  int result =
+      token_is_canceled(token) ? ROTA_ECANCELED : rota__channel_try_send(channel, message, false);
   if (likely(result != ROTA_EBUSY))
     return result;
   rota_channel *const channels[] = {channel};
-  return wait_and_transfer(&(struct transfer){CHANNEL_SENDER, channels, 1, message, NULL, token},
-                           timeout_ms);
+  return wait_and_transfer(
+      &(struct transfer){CHANNEL_SENDER, channels, 1, .to_send = message, .token = token},
+      timeout_ms);
 }
 
 int rota_channel_receive(rota_channel *channel, void *message, uint64_t timeout_ms,
                          rota_token *token) {
   if (!channel || !message)
     return ROTA_EINVAL;
-  int result = is_canceled(token) ? ROTA_ECANCELED : rota__channel_try_receive(channel, message);
+  int result = token_is_canceled(token) ? ROTA_ECANCELED
+                                        : rota__channel_try_receive(channel, message, false);
   if (likely(result != ROTA_EBUSY))
     return result;
   rota_channel *const channels[] = {channel};
-  return wait_and_transfer(&(struct transfer){CHANNEL_RECEIVER, channels, 1, NULL, message, token},
-                           timeout_ms);
+  return wait_and_transfer(
+      &(struct transfer){CHANNEL_RECEIVER, channels, 1, .to_fill = message, .token = token},
+      timeout_ms);
 }
 
 int rota_channel_receive_any(rota_channel *const *channels, size_t count, void *message,
@@ -178,7 +193,8 @@ int rota_channel_receive_any(rota_channel *const *channels, size_t count, void *
   for (size_t i = 0; i < count; i++)
     if (!channels[i])
       return ROTA_EINVAL;
-  struct transfer transfer = {CHANNEL_RECEIVER, channels, count, NULL, message, token};
+  struct transfer transfer = {CHANNEL_RECEIVER, channels, count, .to_fill = message,
+                              .token = token};
   int result = ask_each(&transfer, try_channel);
   return result != ROTA_EBUSY ? result : wait_and_transfer(&transfer, timeout_ms);
 }

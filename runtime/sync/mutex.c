@@ -1,138 +1,200 @@
-/* The mutex is one word, the owner's context plus a mark that somebody may be asleep, so with no
- * contention a lock and an unlock are one compare-and-swap each.
+/* The mutex is one word, the holder's strand and some flags, so with no contention a lock and an
+ * unlock are one compare-and-swap each.
  *
- * An unlock that finds the mark wakes the oldest waiter and leaves the mutex free and unmarked;
- * that waiter puts the mark back when it locks or sleeps again. Handing the mutex over instead
- * would keep it idle for a whole wake-up, so that is done only for a waiter that is starving. */
+ * An unlock that finds waiters wakes one that can run, and leaves the word 0. That waiter now
+ * answers for the rest: it marks the word again, whether it gets the mutex, sleeps or times out.
+ * The mutex is never handed over, since it would stay idle for as long as the waiter had no slot.
+ * At most it is reserved for a moment; see wait_list.h. */
 #include "runtime/context/wait_list.h"
 
 #include <rota/mutex.h>
 
-#define MUTEX_MARK ((uintptr_t)1) /* set only while the mutex is held */
-#define STARVING_AFTER MILLISECOND
-
-/* What an unlock tells the waiter that it wakes. */
-enum { MUTEX_IS_YOURS, MUTEX_TRY_AGAIN };
+/* While the word is marked, the strand in it cannot unlock without the list's lock. So whoever has
+ * that lock may look at the strand and its thread. */
+#define MUTEX_MARKED ((uintptr_t)1)   /* there may be waiters */
+#define MUTEX_LENT ((uintptr_t)2)     /* marked, and counted in the holder's `loans` */
+#define MUTEX_RESERVED ((uintptr_t)4) /* marked, and free: the strand is only its heir */
+#define MUTEX_FLAGS (MUTEX_MARKED | MUTEX_LENT | MUTEX_RESERVED)
 
 struct mutex {
-  _Atomic uintptr_t state;
-  struct wait_list waiters;
+  _Atomic uintptr_t word;
+  struct fair_list list;
 };
 _Static_assert(sizeof(struct mutex) <= sizeof(rota_mutex), "the public struct is too small");
+_Static_assert(_Alignof(struct strand) > MUTEX_FLAGS, "a strand's address has no room for flags");
 
 static struct mutex *mutex_of(rota_mutex *mutex) {
   return (struct mutex *)(void *)mutex;
 }
 
-static uintptr_t caller(void) {
-  return (uintptr_t)&rota__this_context;
+static bool caller_holds(const struct mutex *mutex) {
+  return (load_relaxed(&mutex->word) & ~(MUTEX_MARKED | MUTEX_LENT)) == (uintptr_t)this_strand();
 }
 
-static bool caller_holds(struct mutex *mutex) {
-  return (load_relaxed(&mutex->state) & ~MUTEX_MARK) == caller();
-}
-
-static bool try_acquire(struct mutex *mutex, uintptr_t mark) {
-  uintptr_t unlocked = 0;
-  /* Acquire: pairs with the releases in rota_mutex_unlock and unlock_marked. */
-  return atomic_compare_exchange_strong_explicit(&mutex->state, &unlocked, caller() | mark,
-                                                 memory_order_acquire, memory_order_relaxed);
+static bool take(struct mutex *mutex, uintptr_t word, struct strand *strand, uintptr_t mark) {
+  if (!atomic_compare_exchange_strong(&mutex->word, &word, (uintptr_t)strand | mark))
+    return false;
+  strand->mutexes_held++;
+  return true;
 }
 
 struct attempt {
   struct mutex *mutex;
-  uintptr_t mark; /* MUTEX_MARK once the caller has been woken, and so answers for the others */
+  uintptr_t mark;           /* MUTEX_MARKED once the caller may answer for other waiters */
+  bool ignores_reservation; /* it is the heir, or its time is up */
+  bool has_succeeded;
 };
 
-static bool acquire_if_free(void *arg) {
-  const struct attempt *attempt = arg;
-  return load_relaxed(&attempt->mutex->state) == 0 && try_acquire(attempt->mutex, attempt->mark);
+static bool is_free_for(const struct attempt *attempt, uintptr_t word) {
+  return !word || (word & MUTEX_RESERVED && (attempt->ignores_reservation ||
+                                             !fair_list_is_reserved(&attempt->mutex->list, 0)));
 }
 
-/* Returns true if it got the mutex; false if it marked it as another's. Needs the list's lock,
- * which the unlock that sees the mark takes too, so the caller can join the list in time. */
-static bool acquire_or_mark(struct mutex *mutex) {
-  uintptr_t state = load_relaxed(&mutex->state);
-  while (!atomic_compare_exchange_weak(&mutex->state, &state,
-                                       (state ? state : caller()) | MUTEX_MARK)) {
-  }
-  return state == 0;
+static bool take_if_free(void *arg) {
+  struct attempt *attempt = arg;
+  uintptr_t word = load_relaxed(&attempt->mutex->word);
+  attempt->has_succeeded =
+      is_free_for(attempt, word) &&
+      take(attempt->mutex, word, this_strand(), attempt->mark | (word & MUTEX_MARKED));
+  return attempt->has_succeeded;
 }
 
-/* Returns MUTEX_IS_YOURS, MUTEX_TRY_AGAIN or ROTA_ETIMEDOUT. */
-static int sleep_for_turn(struct mutex *mutex, bool is_starving, uint64_t deadline) {
+static void lend_cpu(struct mutex *mutex, struct strand *holder) {
+  if (atomic_fetch_or(&mutex->word, MUTEX_LENT) & MUTEX_LENT)
+    return;
+  atomic_fetch_add(&holder->loans, 1);
+  struct pool *pool = atomic_load(&holder->thread->works_in);
+  if (pool)
+    holder->thread->slot_calls->serve_borrowers(pool);
+}
+
+/* Needs the list's lock. Returns who keeps the caller out, if anybody does. */
+static struct lock_holder take_or_mark(struct attempt *attempt) {
+  struct mutex *mutex = attempt->mutex;
+  uintptr_t word;
+  do {
+    if (take_if_free(attempt))
+      return (struct lock_holder){0};
+    word = load_relaxed(&mutex->word);
+  } while (is_free_for(attempt, word) ||
+           !atomic_compare_exchange_weak(&mutex->word, &word, word | MUTEX_MARKED));
+
+  /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+  struct strand *holder = (struct strand *)(word & ~MUTEX_FLAGS);
+  bool lends = !(word & MUTEX_RESERVED) && holder->thread->rank < this_thread()->rank;
+  if (lends)
+    lend_cpu(mutex, holder);
+  return (struct lock_holder){holder->thread->os, lends};
+}
+
+static bool must_wait_for_unlock(struct wait_node *node) {
+  struct attempt *attempt = node->object;
+  fair_list_limit_sleep(&attempt->mutex->list, node->waiter);
+  node->waiter->holder = take_or_mark(attempt);
+  return !attempt->has_succeeded;
+}
+
+/* Returns the caller's reservation, or 0. */
+static uint64_t take_or_sleep(struct attempt *attempt, uint64_t since, uint64_t deadline) {
+  struct mutex *mutex = attempt->mutex;
   struct waiter waiter;
-  struct wait_node node;
-  waiter_init(&waiter, this_context());
-  rota__wait_list_lock(&mutex->waiters);
-  bool is_acquired = acquire_or_mark(mutex);
-  if (!is_acquired)
-    rota__wait_list_add(&mutex->waiters, &node, &waiter,
-                        is_starving ? MUTEX_IS_YOURS : MUTEX_TRY_AGAIN);
-  rota__wait_list_unlock(&mutex->waiters);
-  if (is_acquired)
-    return MUTEX_IS_YOURS;
-
-  int outcome = rota__waiter_sleep(&waiter, deadline, (struct wait_reason){"mutex", mutex});
-  if (outcome == ROTA_ETIMEDOUT)
-    rota__wait_list_leave(&mutex->waiters, &node);
-  return outcome;
+  struct wait_node node = {&mutex->list.waiters, must_wait_for_unlock, attempt, .outcome = 0};
+  waiter_init(&waiter, deadline);
+  waiter.since = since;
+  (void)rota__wait_on(&waiter, &node, 1, (struct wait_reason){"mutex", mutex});
+  return waiter.reservation;
 }
 
-static NOINLINE int lock_held(struct mutex *mutex, uint64_t timeout_ms) {
+static int take_or_time_out(struct attempt *attempt) {
+  attempt->ignores_reservation = true;
+  wait_list_lock(&attempt->mutex->list.waiters);
+  (void)take_or_mark(attempt);
+  wait_list_unlock(&attempt->mutex->list.waiters);
+  return attempt->has_succeeded ? 0 : ROTA_ETIMEDOUT;
+}
+
+static NOINLINE int lock_slowly(struct mutex *mutex, uint64_t timeout_ms) {
   if (caller_holds(mutex))
     return ROTA_EDEADLOCK;
-  if (timeout_ms == 0)
-    return ROTA_ETIMEDOUT;
-  uint64_t start = uv_hrtime();
-  uint64_t deadline = time_plus_ms(start, timeout_ms);
   struct attempt attempt = {.mutex = mutex};
-  while (!rota__wait_briefly(this_context(), acquire_if_free, &attempt)) {
-    bool is_starving = attempt.mark && uv_hrtime() - start >= STARVING_AFTER;
-    int outcome = sleep_for_turn(mutex, is_starving, deadline);
-    if (outcome != MUTEX_TRY_AGAIN)
-      return outcome;
-    attempt.mark = MUTEX_MARK;
+  if (timeout_ms == 0)
+    return take_if_free(&attempt) ? 0 : ROTA_ETIMEDOUT;
+  uint64_t since = uv_hrtime();
+  uint64_t deadline = time_plus_ms(since, timeout_ms);
+  while (!rota__wait_briefly(take_if_free, &attempt)) {
+    uint64_t reservation = take_or_sleep(&attempt, since, deadline);
+    attempt.mark = MUTEX_MARKED;
+    attempt.ignores_reservation = reservation;
+    bool has_it = attempt.has_succeeded || take_if_free(&attempt);
+    attempt.ignores_reservation = false;
+    fair_list_end_reservation(&mutex->list, reservation);
+    if (has_it)
+      break;
+    if (deadline != NEVER && uv_hrtime() >= deadline)
+      return take_or_time_out(&attempt);
   }
   return 0;
 }
 
-int rota_mutex_lock_for(rota_mutex *mutex, uint64_t timeout_ms) {
+static inline int lock_within(rota_mutex *mutex, uint64_t timeout_ms) {
   if (unlikely(!mutex))
     return ROTA_EINVAL;
-  return likely(try_acquire(mutex_of(mutex), 0)) ? 0 : lock_held(mutex_of(mutex), timeout_ms);
+  struct strand *strand = rota__here.strand;
+  return likely(strand && take(mutex_of(mutex), 0, strand, 0))
+             ? 0
+             : lock_slowly(mutex_of(mutex), timeout_ms);
+}
+
+int rota_mutex_lock_for(rota_mutex *mutex, uint64_t timeout_ms) {
+  return lock_within(mutex, timeout_ms);
 }
 
 int rota_mutex_lock(rota_mutex *mutex) {
-  return rota_mutex_lock_for(mutex, ROTA_FOREVER);
+  return lock_within(mutex, ROTA_FOREVER);
 }
 
 int rota_mutex_try_lock(rota_mutex *mutex) {
-  if (unlikely(!mutex))
-    return ROTA_EINVAL;
-  return try_acquire(mutex_of(mutex), 0) ? 0 : ROTA_EBUSY;
+  int error = lock_within(mutex, 0);
+  return error == ROTA_ETIMEDOUT || error == ROTA_EDEADLOCK ? ROTA_EBUSY : error;
 }
 
-static NOINLINE int unlock_marked(struct mutex *mutex) {
+static bool release_unmarked(struct mutex *mutex, const struct strand *strand) {
+  uintptr_t word = (uintptr_t)strand;
+  return atomic_compare_exchange_strong(&mutex->word, &word, 0);
+}
+
+/* The mutex may be freed as soon as nobody holds it or waits for it, and the list's lock with it.
+ * So with no waiter to claim, this only clears the mark, and returns false. */
+static bool release_to_waiter(struct mutex *mutex, struct strand *strand) {
+  wait_list_lock(&mutex->list.waiters);
+  struct waiter *claimed = rota__fair_list_claim(&mutex->list);
+  uintptr_t word = claimed ? 0 : (uintptr_t)strand;
+  if (claimed && claimed->reservation)
+    word = (uintptr_t)claimed->strand | MUTEX_RESERVED | MUTEX_MARKED;
+  bool was_lent = atomic_exchange(&mutex->word, word) & MUTEX_LENT;
+  wait_list_unlock(&mutex->list.waiters);
+  rota__waiter_wake(claimed);
+  if (was_lent)
+    atomic_fetch_sub(&strand->loans, 1);
+  return claimed;
+}
+
+static NOINLINE int unlock_slowly(struct mutex *mutex) {
   if (!caller_holds(mutex))
     return ROTA_EUNBALANCED;
-  rota__wait_list_lock(&mutex->waiters);
-  struct waiter *next = rota__wait_list_claim(&mutex->waiters, 1);
-  bool hands_over = next && load_relaxed(&next->outcome) == MUTEX_IS_YOURS;
-  /* The last access: the mutex may be freed at once, and the list's lock lies elsewhere. */
-  atomic_store_explicit(&mutex->state, hands_over ? (uintptr_t)next->context | MUTEX_MARK : 0,
-                        memory_order_release);
-  rota__wait_list_unlock(&mutex->waiters);
-  rota__waiter_wake(next);
+  struct strand *strand = this_strand();
+  while (!release_to_waiter(mutex, strand) && !release_unmarked(mutex, strand)) {
+  }
+  strand->mutexes_held--;
   return 0;
 }
 
 int rota_mutex_unlock(rota_mutex *mutex) {
   if (unlikely(!mutex))
     return ROTA_EINVAL;
-  uintptr_t unmarked = caller();
-  if (likely(atomic_compare_exchange_strong_explicit(&mutex_of(mutex)->state, &unmarked, 0,
-                                                     memory_order_release, memory_order_relaxed)))
-    return 0;
-  return unlock_marked(mutex_of(mutex));
+  struct strand *strand = rota__here.strand;
+  if (unlikely(!strand || !release_unmarked(mutex_of(mutex), strand)))
+    return unlock_slowly(mutex_of(mutex));
+  strand->mutexes_held--;
+  return 0;
 }
