@@ -100,10 +100,10 @@ static inline bool fair_list_is_reserved(struct fair_list *list, uint64_t reserv
   return unlikely(until) && until != reservation && rota__fair_list_is_reserved(list, until);
 }
 
-/* For a `must_wait` that has found a reservation: has the sleep end when that expires. */
-static inline void fair_list_limit_sleep(const struct fair_list *list, struct waiter *waiter) {
+/* A `must_wait` calls this before it looks for a unit. The sleep ends when a reservation does. */
+static inline void fair_list_limit_sleep(struct fair_list *list, struct waiter *waiter) {
   uint64_t until = atomic_load(&list->reserved_until);
-  if (until)
+  if (until && rota__fair_list_is_reserved(list, until))
     waiter->deadline = earlier(waiter->deadline, until);
 }
 
