@@ -12,41 +12,20 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-# A file may include headers of its own layer and of those before it. The deepest folder decides.
-LAYERS = [
-    ["include"],
-    ["policy"],
-    ["groups"],
-    ["runtime/os"],
-    ["runtime"],
-    ["runtime/task"],
-    ["runtime/parallel", "runtime/sync"],
-]
-RANK = {folder: rank for rank, folders in enumerate(LAYERS) for folder in folders}
-LIBRARY = ["include", "policy", "groups", "runtime"]
+sys.dont_write_bytecode = True  # Before the import below, to keep the checkout clean.
+
+from layout import LIBRARY, violations
+
 EVERYTHING = [*LIBRARY, "samples", "tests"]
 
-STRICT = """-std=c11 -D_GNU_SOURCE -I. -Iinclude -O2 -Werror -Wall -Wextra -Wpedantic -Wconversion
-    -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wvla -Wformat=2""".split()
+STRICT = """-std=c11 -D_GNU_SOURCE -I. -Iinclude -O2 -fexceptions -Werror -Wall -Wextra -Wpedantic
+    -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wvla
+    -Wformat=2""".split()
 
 
 def files(folders, *suffixes):
     return sorted(str(path) for folder in folders for path in Path(folder).rglob("*")
                   if path.suffix in suffixes)
-
-
-def layer_of(path):
-    return next((str(folder) for folder in Path(path).parents if str(folder) in RANK), None)
-
-
-def wrong_includes(path):
-    text = Path(path).read_text("utf-8")
-    for header in re.findall(r'^\s*#\s*include\s*["<](.*?)[">]', text, re.M):
-        own, other = layer_of(path), layer_of(header)
-        if ".." in Path(header).parts:
-            yield f"{path}: write {header} from the top of the checkout"
-        elif Path(header).exists() and other != own and RANK.get(other, len(LAYERS)) >= RANK[own]:
-            yield f"{path}: {own}/ must not include {header}"
 
 
 def write_one_command_for_each_file(build, directory):
@@ -60,14 +39,15 @@ def pkg_config_cflags(*packages):
     return subprocess.check_output(["pkg-config", "--cflags", *packages], text=True).split()
 
 
-def checks(database):
+def checks(database, objects):
+    yield [sys.executable, ".ci/layout_test.py"]
     yield ["clang-format", "--dry-run", "--Werror", *files(EVERYTHING, ".c", ".h", ".cc", ".cpp")]
     yield ["shellcheck", "run", ".ci/run", *files([".ci", *EVERYTHING], ".sh")]
 
     libuv = pkg_config_cflags("libuv")
-    for source in files(LIBRARY, ".c"):
-        for compiler in ("gcc", "clang"):
-            yield [compiler, *STRICT, *libuv, "-S", "-o", os.devnull, source]
+    for source, output in objects.items():
+        yield ["gcc", *STRICT, *libuv, "-c", "-o", output, source]
+        yield ["clang", *STRICT, *libuv, "-S", "-o", os.devnull, source]
 
     # Files that meson does not build borrow a neighbour's command; the benchmarks need more.
     peers = [flag.replace("-I", "-isystem", 1) for flag in pkg_config_cflags("glib-2.0")]
@@ -86,12 +66,14 @@ def complaint(command):
 
 
 def complaints(build):
-    for path in files(LIBRARY, ".c", ".h"):
-        yield from wrong_includes(path)
-    with tempfile.TemporaryDirectory() as database:
-        write_one_command_for_each_file(build, database)
+    with tempfile.TemporaryDirectory() as scratch:
+        write_one_command_for_each_file(build, scratch)
+        objects = {source: Path(scratch, f"{number}.o")
+                   for number, source in enumerate(files(LIBRARY, ".c"))}
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            yield from filter(None, pool.map(complaint, checks(database)))
+            yield from filter(None, pool.map(complaint, checks(scratch, objects)))
+        yield from violations(Path(), {source: output for source, output in objects.items()
+                                       if output.exists()})
 
 
 failures = 0
