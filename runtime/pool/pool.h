@@ -105,7 +105,7 @@ struct pool {
 
   /* Copies for those who do not take the lock, written under it. They order nothing. */
   struct {
-    _Atomic unsigned held, limit, workers, max_workers;
+    _Atomic unsigned held, limit, min, workers, max_workers;
     _Atomic unsigned may_free_thread; /* see pool_is_out_of_threads */
     _Atomic bool is_hungry;
     _Atomic uint64_t stolen, busy_time; /* in seats that have been freed */

@@ -524,6 +524,7 @@ void rota__slots_set_range(struct pool *pool, struct slot_range range, unsigned 
   pool->counts.range = range;
   pool->counts.max_workers = max_workers;
   store_relaxed(&pool->width, range.max);
+  store_relaxed(&pool->shown.min, range.min);
   store_relaxed(&pool->shown.max_workers, max_workers);
   take_share(pool);
 }
