@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 void rota__os_read_file_start(const char *path, char *text, size_t size) {
@@ -34,7 +35,9 @@ int rota__os_file_create(const char *path) {
   int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   if (file < 0)
     return uv_translate_sys_error(errno);
-  if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  struct stat status;
+  bool is_device = fstat(file, &status) == 0 && S_ISCHR(status.st_mode);
+  if (!is_device && flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     close(file);
     return UV_EBUSY;
   }

@@ -135,7 +135,7 @@ bool rota__os_fence_is_quick(void);
 void rota__os_print_error(const char *message);
 
 /* Creates or empties a file, to append to. Returns a descriptor, or a libuv error code: UV_EBUSY if
- * another process has it open through this call. */
+ * another process has it open through this call, unless it is a device such as /dev/null. */
 int rota__os_file_create(const char *path);
 /* These return 0 or a libuv error code. */
 int rota__os_file_append(int file, const char *text, size_t size);
