@@ -48,7 +48,8 @@ typedef struct {
 } rota_group_counters;
 
 /**
- * Adds up the scheduler's counters, briefly taking a lock that its workers use.
+ * Adds up the scheduler's counters. It holds up none of its workers, and waits only for another
+ * thread that is reading them, or is making or freeing one of its groups.
  * @return 0 or ROTA_EFORKED.
  */
 ROTA_API int rota_scheduler_stats(rota_scheduler *scheduler, rota_stats *out);
@@ -63,21 +64,23 @@ ROTA_API int rota_group_stats(rota_group *group, rota_group_counters *out);
  * Writes a description for people of each scheduler, group and context: what it waits for, and
  * since when. It never waits long for a lock, so it works on a hung program, and from a debugger:
  * `call (int)rota_dump((void *)stderr)`.
- * @return 0, or ROTA_EINVAL if `out` is NULL or cannot be written.
+ * @return 0, ROTA_EINVAL if `out` is NULL or cannot be written, or ROTA_ENOMEM if a long text had
+ * to be cut short.
  */
 ROTA_API int rota_dump(FILE *out);
 
 /**
  * Starts writing a trace to `path`, as Chrome trace JSON, which Perfetto opens. `ROTA_TRACE=path`
- * in the environment does the same when the runtime first starts. The file is completed by
- * rota_trace_stop() or a normal exit. Events past 256 MiB are dropped, and the file says how many.
- * @return 0, ROTA_EBUSY if a trace is running, or ROTA_EINVAL, with a report that says why, if the
- * file cannot be written.
+ * in the environment does the same when the runtime first starts; if another process is tracing to
+ * that file, it writes `path.PID`. The file is completed by rota_trace_stop() or a normal exit.
+ * Events past 256 MiB are dropped, and the file says how many.
+ * @return 0; ROTA_EBUSY if a trace is running, or another process is tracing to that file; or
+ * ROTA_EINVAL, with a report that says why, if the file cannot be written.
  */
 ROTA_API int rota_trace_start(const char *path);
 
 /**
- * Completes the trace.
+ * Completes the trace, once other threads have finished the events that they are writing.
  * @return 0, ROTA_EUNBALANCED if none is running, or ROTA_EINVAL, with a report, if a write failed.
  */
 ROTA_API int rota_trace_stop(void);

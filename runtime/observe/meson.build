@@ -1,4 +1,5 @@
 sources += files(
+  'dump.c',
   'stats.c',
   'text.c',
   'trace.c',

@@ -1,6 +1,6 @@
 /* Users' names, made safe to write out. */
-#ifndef ROTA_RUNTIME_TEXT_H
-#define ROTA_RUNTIME_TEXT_H
+#ifndef ROTA_RUNTIME_OBSERVE_TEXT_H
+#define ROTA_RUNTIME_OBSERVE_TEXT_H
 
 #include <stddef.h>
 

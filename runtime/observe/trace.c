@@ -1,118 +1,135 @@
-/* Events are formatted as they happen, into one of a fixed set of buffers chosen by thread, and a
- * full buffer is written out. So a trace of any length takes the same memory. */
+/* Writing a trace. A thread formats each event as it happens, into a buffer that it has claimed for
+ * the session, and appends a full buffer to the file. The buffers are a fixed set, so a trace of
+ * any length takes the same memory. A thread that finds none free appends each event by itself.
+ *
+ * No event waits for a lock, since the system keeps each append whole. Only the end of a session
+ * waits, for the events under way: a thread counts itself in `writers` and then reads the session,
+ * and the stop does the reverse. */
 #include "runtime/context/trace.h"
 
-#include "runtime/os/generation.h"
-#include "runtime/os/keep_errno.h"
-#include "runtime/scheduler/process.h"
+#include "runtime/context/report.h"
+#include "runtime/context/thread.h"
 #include "runtime/observe/text.h"
+#include "runtime/os/guards.h"
 
 #include <rota/stats.h>
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #ifndef TRACE_LIMIT
 #define TRACE_LIMIT ((uint64_t)256 << 20) /* about the most that viewers open */
 #endif
-enum { BUFFERS = 16, BUFFER_SIZE = 32768, NAME_SIZE = 512, EVENT_SIZE = NAME_SIZE + 256 };
+enum {
+  BUFFERS = 256,
+  BUFFER_SIZE = 4096, /* the most that a pipe keeps whole */
+  QUOTED_SIZE = 512,
+  EVENT_SIZE = QUOTED_SIZE + 256,
+};
 
-struct trace_switch rota__trace;
+/* Only while a session is on, and `writers` counts the caller, may a thread touch the rest. */
+static struct buffers {
+  /* A thread that gets the record of one that has exited takes over its buffer too. */
+  _Atomic(const struct thread *) owners[BUFFERS];
+  struct fill {
+    _Alignas(CACHE_LINE) _Atomic unsigned writers; /* whose search for a buffer starts here */
+    size_t size, events;                           /* the owner's */
+  } fills[BUFFERS];
+} buffers;
+static char texts[BUFFERS][BUFFER_SIZE]; /* the owner's; apart, so unused ones take no memory */
 
-/* Under `lock`, which all zeros initialises. */
-static struct buffer {
-  uv_mutex_t lock;
-  size_t used;
-  uint64_t events;
-  char text[BUFFER_SIZE];
-} buffers[BUFFERS];
+static struct {
+  struct lock lock;  /* held to start or stop */
+  unsigned sessions; /* under `lock` */
 
-/* Locks are taken in this order: `control`, a buffer's, `file.lock`. */
-static uv_mutex_t control = PTHREAD_MUTEX_INITIALIZER;
-static unsigned sessions;              /* under `control` */
-static _Atomic uint64_t session_began; /* ns */
+  /* Fixed during a session. */
+  int file;
+  uint64_t began_at;
 
-/* Under `lock`. */
-static struct trace_file {
-  uv_mutex_t lock;
-  int fd;
-  int error; /* the errno of the first write that failed */
-  uint64_t size, dropped;
-} file = {.lock = PTHREAD_MUTEX_INITIALIZER};
+  /* Any thread. */
+  _Alignas(CACHE_LINE) _Atomic int error; /* libuv's code for a write that failed */
+  _Atomic uint64_t size, dropped;
+} trace;
 
 /* The trace stays the parent's. */
 static void reset_in_child(void) {
-  control = file.lock = (uv_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-  if (atomic_exchange(&rota__trace.session, 0))
-    close(file.fd);
-  for (size_t i = 0; i < BUFFERS && sessions > 0; i++) {
-    buffers[i].lock = (uv_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    buffers[i].used = buffers[i].events = 0;
-  }
+  if (atomic_exchange(&rota__tracer.session, 0))
+    (void)rota__os_file_close(trace.file);
+  if (trace.sessions > 0)
+    memset(&buffers, 0, sizeof buffers);
 }
 
-AT_FORK(NULL, NULL, reset_in_child)
+RESET_IN_CHILD(reset_in_child)
 
-static void write_out(const char *text, size_t size) {
-  while (size > 0 && !file.error) {
-    ssize_t written = write(file.fd, text, size);
-    if (written < 0) {
-      file.error = errno == EINTR ? 0 : errno;
-    } else {
-      text += written;
-      size -= (size_t)written;
-      file.size += (size_t)written;
-    }
-  }
+static void append(const char *text, size_t size) {
+  int error = atomic_load(&trace.error) ? 0 : rota__os_file_append(trace.file, text, size);
+  if (error)
+    atomic_store(&trace.error, error);
 }
 
-static void flush(struct buffer *buffer) {
-  KEEP_ERRNO;
-  uv_mutex_lock(&file.lock);
-  if (file.size < TRACE_LIMIT)
-    write_out(buffer->text, buffer->used);
+static void append_events(const char *text, size_t size, size_t events) {
+  if (atomic_fetch_add(&trace.size, size) < TRACE_LIMIT)
+    append(text, size);
   else
-    file.dropped += buffer->events;
-  uv_mutex_unlock(&file.lock);
-  buffer->used = buffer->events = 0;
+    atomic_fetch_add(&trace.dropped, events);
+}
+
+static void flush(size_t buffer) {
+  struct fill *fill = &buffers.fills[buffer];
+  append_events(texts[buffer], fill->size, fill->events);
+  fill->size = fill->events = 0;
+}
+
+/* Buffers are not given back during a session, so a thread's search always ends in the same way,
+ * and its events reach the file in order. */
+static void add_event(const struct thread *thread, size_t first, const char *text, size_t size) {
+  for (size_t i = 0; i < BUFFERS; i++) {
+    size_t buffer = (first + i) % BUFFERS;
+    const struct thread *owner = atomic_load(&buffers.owners[buffer]);
+    if (owner ? owner != thread
+              : !atomic_compare_exchange_strong(&buffers.owners[buffer], &owner, thread))
+      continue;
+    struct fill *fill = &buffers.fills[buffer];
+    if (fill->size + size > BUFFER_SIZE)
+      flush(buffer);
+    memcpy(texts[buffer] + fill->size, text, size);
+    fill->size += size;
+    fill->events++;
+    return;
+  }
+  append_events(text, size, 1);
 }
 
 /* `format` gives the event's own members. */
 __attribute__((format(printf, 2, 3))) static void emit(unsigned session, const char *format, ...) {
-  int tid = this_context()->os_thread.tid;
-  struct buffer *buffer = &buffers[(unsigned)tid % BUFFERS];
-  uint64_t now = uv_hrtime() - load_relaxed(&session_began);
-  uv_mutex_lock(&buffer->lock);
-  if (session && session == atomic_load(&rota__trace.session)) {
-    if (buffer->used + EVENT_SIZE > BUFFER_SIZE)
-      flush(buffer);
-    char *end = buffer->text + buffer->used;
-    char *limit = end + EVENT_SIZE;
-    end += snprintf(end, EVENT_SIZE, "{\"pid\":1,\"tid\":%d,\"ts\":%" PRIu64 ".%03" PRIu64 ",", tid,
-                    now / 1000, now % 1000);
+  const struct thread *thread = this_thread();
+  size_t first = (uintptr_t)thread / sizeof *thread % BUFFERS;
+  atomic_fetch_add(&buffers.fills[first].writers, 1);
+  if (session && session == atomic_load(&rota__tracer.session)) {
+    uint64_t now = uv_hrtime() - trace.began_at;
+    char text[EVENT_SIZE];
+    int size =
+        snprintf(text, sizeof text, "{\"pid\":1,\"tid\":%d,\"ts\":%" PRIu64 ".%03" PRIu64 ",",
+                 thread->os.id, now / MICROSECOND, now % MICROSECOND);
     va_list arguments;
     va_start(arguments, format);
-    end += vsnprintf(end, (size_t)(limit - end), format, arguments);
+    size += vsnprintf(text + size, sizeof text - (size_t)size, format, arguments);
     va_end(arguments);
-    buffer->used = (size_t)(stpcpy(end, "},\n") - buffer->text);
-    buffer->events++;
+    add_event(thread, first, text, (size_t)(stpcpy(text + size, "},\n") - text));
   }
-  uv_mutex_unlock(&buffer->lock);
+  atomic_fetch_sub(&buffers.fills[first].writers, 1);
 }
 
 /* Returns the session, having named the caller's track in it. */
 static unsigned join_session(void) {
-  struct context *context = this_context();
-  unsigned session = atomic_load(&rota__trace.session);
-  if (context->traced_in != session) {
-    context->traced_in = session;
+  struct thread *thread = this_thread();
+  unsigned session = atomic_load(&rota__tracer.session);
+  if (thread->traced_in != session) {
+    thread->traced_in = session;
     char name[OS_THREAD_NAME_SIZE];
-    char quoted[NAME_SIZE];
+    char quoted[QUOTED_SIZE];
     rota__os_thread_get_name(name);
     emit(session, "\"ph\":\"M\",\"name\":\"thread_name\",\"args\":{\"name\":%s}",
          rota__quote(quoted, sizeof quoted, name, sizeof name));
@@ -120,86 +137,87 @@ static unsigned join_session(void) {
   return session;
 }
 
-unsigned rota__trace_begin(const char *category, const char *name, size_t limit) {
-  char quoted[NAME_SIZE];
+static unsigned emit_begin(const char *category, const char *name, size_t limit) {
+  char quoted[QUOTED_SIZE];
   unsigned session = join_session();
   emit(session, "\"ph\":\"B\",\"cat\":\"%s\",\"name\":%s", category,
        rota__quote(quoted, sizeof quoted, name, limit));
   return session;
 }
 
-void rota__trace_end(unsigned session) {
+static void emit_end(unsigned session) {
   emit(session, "\"ph\":\"E\"");
 }
 
-void rota__trace_steal(unsigned jobs) {
+static void emit_steal(unsigned jobs) {
   emit(join_session(),
        "\"ph\":\"i\",\"s\":\"t\",\"cat\":\"steal\",\"name\":\"steal\",\"args\":{\"tasks\":%u}",
        jobs);
 }
 
-void rota__trace_slots(int64_t scheduler_id, unsigned held, unsigned allowed) {
+static void emit_slots(int64_t scheduler_id, unsigned held, unsigned allowed) {
   emit(join_session(),
        "\"ph\":\"C\",\"name\":\"scheduler %" PRId64 " slots\",\"args\":{\"held\":%u,\"free\":%u}",
        scheduler_id, held, allowed > held ? allowed - held : 0);
 }
 
-static int report_failure(const char *what, int error) {
-  char reason[128];
-  rota__report(ROTA_EINVAL, "cannot write the trace%s%s: %s", *what ? " to " : "", what,
-               uv_strerror_r(uv_translate_sys_error(error), reason, sizeof reason));
-  return ROTA_EINVAL;
-}
-
-int rota_trace_start(const char *path) {
+/* Returns 0, UV_EALREADY if a session is on, or as rota__os_file_create. */
+static int start_session(const char *path) {
   static const char opening[] = "{\"traceEvents\":[\n";
-  if (!path)
-    return ROTA_EINVAL;
-  uv_mutex_lock(&control);
-  bool busy = atomic_load(&rota__trace.session);
-  int fd = busy ? -1 : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  int error = errno;
-  if (fd >= 0) {
-    uv_mutex_lock(&file.lock);
-    file.fd = fd;
-    file.error = 0;
-    file.size = file.dropped = 0;
-    write_out(opening, sizeof opening - 1);
-    uv_mutex_unlock(&file.lock);
-    store_relaxed(&session_began, uv_hrtime());
-    atomic_store(&rota__trace.session, ++sessions);
+  lock(&trace.lock);
+  int file = atomic_load(&rota__tracer.session) ? UV_EALREADY : rota__os_file_create(path);
+  if (file >= 0) {
+    trace.file = file;
+    trace.began_at = uv_hrtime();
+    trace.error = 0;
+    trace.size = trace.dropped = 0;
+    append(opening, sizeof opening - 1);
+    atomic_store(&rota__tracer.session, ++trace.sessions);
   }
-  uv_mutex_unlock(&control);
-  if (fd >= 0)
-    return 0;
-  return busy ? ROTA_EBUSY : report_failure(path, error);
+  unlock(&trace.lock);
+  return file < 0 ? file : 0;
 }
 
-/* Returns the errno of the first failure, or 0. */
+/* Returns 0 or libuv's code for a failure. */
 static int complete_file(void) {
-  for (size_t i = 0; i < BUFFERS; i++) {
-    uv_mutex_lock(&buffers[i].lock);
-    flush(&buffers[i]);
-    uv_mutex_unlock(&buffers[i].lock);
-  }
-  uv_mutex_lock(&file.lock);
+  for (size_t i = 0; i < BUFFERS; i++)
+    for (uint64_t since = 0; atomic_load(&buffers.fills[i].writers) > 0;)
+      (void)rota__back_off(&since);
+  for (size_t i = 0; i < BUFFERS; i++)
+    if (atomic_exchange(&buffers.owners[i], NULL))
+      flush(i);
   char closing[256];
   int size =
       snprintf(closing, sizeof closing,
                "{\"pid\":1,\"ph\":\"M\",\"name\":\"process_name\",\"args\":{\"name\":\"Rota\"}}\n"
                "],\"otherData\":{\"dropped_events\":%" PRIu64 "}}\n",
-               file.dropped);
-  write_out(closing, (size_t)size);
-  int error = close(file.fd) == 0 || file.error ? file.error : errno;
-  uv_mutex_unlock(&file.lock);
-  return error;
+               atomic_load(&trace.dropped));
+  append(closing, (size_t)size);
+  int error = rota__os_file_close(trace.file);
+  return trace.error ? trace.error : error;
+}
+
+static int report_failure(const char *path, int error) {
+  char reason[128];
+  rota__report(ROTA_EINVAL, "cannot write the trace%s%s: %s", *path ? " to " : "", path,
+               uv_strerror_r(error, reason, sizeof reason));
+  return ROTA_EINVAL;
+}
+
+int rota_trace_start(const char *path) {
+  if (!path)
+    return ROTA_EINVAL;
+  int error = start_session(path);
+  if (error == UV_EALREADY || error == UV_EBUSY)
+    return ROTA_EBUSY;
+  return error ? report_failure(path, error) : 0;
 }
 
 int rota_trace_stop(void) {
-  uv_mutex_lock(&control);
-  bool was_on = atomic_exchange(&rota__trace.session, 0);
+  lock(&trace.lock);
+  bool was_on = atomic_exchange(&rota__tracer.session, 0);
   int error = was_on ? complete_file() : 0;
-  uv_mutex_unlock(&control);
+  unlock(&trace.lock);
   if (!was_on)
     return ROTA_EUNBALANCED;
   return error ? report_failure("", error) : 0;
@@ -210,9 +228,31 @@ __attribute__((destructor)) static void stop_at_exit(void) {
   (void)rota_trace_stop();
 }
 
-void rota__trace_start_from_environment(void) {
-  static _Atomic bool tried;
-  const char *path = atomic_exchange(&tried, true) ? NULL : secure_getenv("ROTA_TRACE");
-  if (path && *path)
-    (void)rota_trace_start(path);
+static void start_from_environment(void) {
+  static _Atomic bool has_tried;
+  const char *path = atomic_exchange(&has_tried, true) ? NULL : secure_getenv("ROTA_TRACE");
+  if (!path || !*path)
+    return;
+  KEEP_ERRNO;
+  int error = start_session(path);
+  /* The variable is inherited, so this is likely to be the file of a parent. */
+  char *own_path = NULL;
+  if (error == UV_EBUSY) {
+    size_t size = strlen(path) + sizeof ".2147483647";
+    if ((own_path = malloc(size))) {
+      (void)snprintf(own_path, size, "%s.%d", path, rota__os_process_id());
+      error = start_session(path = own_path);
+    }
+  }
+  if (error && error != UV_EALREADY)
+    (void)report_failure(path, error);
+  free(own_path);
+}
+
+AT_LOAD(offer_tracer) {
+  rota__tracer.start_from_environment = start_from_environment;
+  rota__tracer.begin = emit_begin;
+  rota__tracer.end = emit_end;
+  rota__tracer.steal = emit_steal;
+  rota__tracer.slots = emit_slots;
 }
