@@ -250,14 +250,19 @@ static void ask_market(rota_scheduler *scheduler) {
   }
 }
 
+/* While a scheduler was joining, others may have asked for it in vain, or it may have ended. */
+static bool has_missed_market(const struct pool *pool) {
+  return atomic_load(&pool->market.demand) > load_relaxed(&pool->shown.limit) ||
+         atomic_load(&pool->state) & POOL_CLOSED;
+}
+
 static void carry_out(struct pool *pool, const struct orders *orders) {
   rota_scheduler *scheduler = pool_scheduler(pool);
   for (unsigned i = 0; i < orders->start; i++)
     rota__threads_start_worker(&scheduler->threads);
   if (orders->joins_market)
     rota__market_join(&scheduler->market);
-  /* One that has ended meanwhile must not stay in the market. */
-  if (orders->asks_market || (orders->joins_market && atomic_load(&pool->state) & POOL_CLOSED))
+  if (orders->asks_market || (orders->joins_market && has_missed_market(pool)))
     ask_market(scheduler);
   if (orders->calls_monitor)
     rota__monitor_call(&scheduler->duty);
