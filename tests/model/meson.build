@@ -25,7 +25,7 @@ model_tls_dialect = meson.get_compiler('c').get_supported_arguments('-mtls-diale
 model_wraps = []
 foreach name : [
   '__errno_location', '__tls_get_addr', 'aligned_alloc', 'calloc', 'free', 'malloc', 'memcpy',
-  'memset', 'pthread_key_create', 'pthread_setspecific', 'reallocarray', 'sched_yield',
+  'memset', 'reallocarray',
 ]
   model_wraps += '-Wl,--wrap=' + name
 endforeach

@@ -5,6 +5,7 @@
 #ifndef ROTA_TESTS_MODEL_MODEL_H
 #define ROTA_TESTS_MODEL_MODEL_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct scenario {
@@ -51,5 +52,9 @@ void model_refuse_threads(unsigned count);
 /* From now on, all threads together may sleep for this long in all, waiting for a timeout. It
  * starts at 0, so a lost wake-up is a failure even if a later tick would make up for it. */
 void model_allow_idle(uint64_t ns);
+
+/* Of what threads do between a call with true and one with false, nothing may touch a cache line
+ * that another writes. */
+void model_work_apart(bool is_apart);
 
 #endif

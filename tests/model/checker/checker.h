@@ -10,7 +10,6 @@
 
 enum {
   MAX_THREADS = 16, /* in a run; none is reused */
-  MAX_KEYS = 4,
   STACK_SIZE = 256 * 1024,
   TLS_SIZE = 4096,
   HEAP_SIZE = 4 * 1024 * 1024,
@@ -37,7 +36,9 @@ struct thread {
   int64_t priority;
   void (*main)(void *arg);
   void *arg;
-  void *key_values[MAX_KEYS];
+  void (*at_exit)(void *arg);
+  void *at_exit_arg;
+  bool works_apart;
   bool has_started;
   jmp_buf registers;
 };
@@ -77,6 +78,8 @@ void switch_point(void);
 /* Sleeps until wake_all(object) or the deadline. The caller then looks again. */
 void block_on(const void *object, uint64_t deadline);
 void wake_all(const void *object);
+/* Wakes any one of those that sleep on it. */
+void wake_one(const void *object);
 void pass_time(uint64_t ns);
 /* Orders each other thread's past before the caller's future, and the reverse. */
 void fence_all_threads(void);
@@ -91,9 +94,9 @@ static inline void release_into(struct clock *clock) {
 
 enum { ACCESS_READ = 0, ACCESS_WRITE = 1, ACCESS_ATOMIC = 2, ACCESS_FREE = 4 | ACCESS_WRITE };
 void shadow_reset(void);
-/* Fails the run on a data race or a use of freed memory. */
+/* Fails the run on a data race, a use of freed memory, or a line that must not be shared. */
 void shadow_access(const volatile void *address, size_t size, unsigned kind);
-/* The checker's `size` bytes of state for the atomic or lock at `address`. They are zeros at
+/* The checker's `size` bytes of state for the atomic or semaphore at `address`. They are zeros at
  * first, and again after a plain write there. */
 void *shadow_state(const volatile void *address, size_t size);
 
@@ -109,6 +112,5 @@ void heap_check_leaks(void);
 /* platform.c */
 
 void platform_reset(void);
-void run_key_destructors(void);
 
 #endif

@@ -90,6 +90,7 @@ static void catch_crashes(void) {
   sigaction(SIGSEGV, &action, NULL);
   sigaction(SIGBUS, &action, NULL);
   sigaction(SIGILL, &action, NULL);
+  sigaction(SIGFPE, &action, NULL);
 }
 
 static int find_segments(struct dl_phdr_info *info, size_t size, void *arg) {

@@ -2,7 +2,10 @@
  * latest accesses. Two accesses race if they overlap, one writes, one is plain, and neither happens
  * before the other. Freeing counts as a plain write.
  *
+ * The first word of each cache line also says which of the threads that work apart have used it.
+ *
  * The compiler reports plain accesses through the calls that it makes for ThreadSanitizer. */
+#include "groups/base/common.h"
 #include "tests/model/checker/checker.h"
 
 #include <string.h>
@@ -28,6 +31,7 @@ struct word {
   unsigned count;
   bool is_freed;
   struct access accesses[ACCESSES_KEPT];
+  struct access line_users[2]; /* its first two, each with a write if it made one */
 };
 
 /* A bucket from an earlier run counts as empty. */
@@ -121,6 +125,20 @@ static void access_word(uintptr_t address, struct access new) {
     forget_states(word, new.bytes);
 }
 
+void model_work_apart(bool is_apart) {
+  running->works_apart = is_apart;
+}
+
+static void use_line(uintptr_t address, struct access new) {
+  struct access *users = word_at(address / CACHE_LINE * CACHE_LINE)->line_users;
+  bool is_second = users[0].epoch && users[0].thread != new.thread;
+  struct access other = users[!is_second];
+  if (other.epoch && (other.kind | new.kind) & ACCESS_WRITE)
+    report("shared cache line", address, other, new);
+  if (!(users[is_second].kind & ACCESS_WRITE))
+    users[is_second] = new;
+}
+
 void shadow_access(const volatile void *address, size_t size, unsigned kind) {
   struct access access = {running->clock.of[running->id], (uint32_t)module_offset(running->site),
                           (uint8_t)running->id, 0, (uint8_t)kind};
@@ -128,6 +146,8 @@ void shadow_access(const volatile void *address, size_t size, unsigned kind) {
     uintptr_t count = WORD - at % WORD < end - at ? WORD - at % WORD : end - at;
     access.bytes = (uint8_t)(((1U << count) - 1) << at % WORD);
     access_word(at, access);
+    if (running->works_apart)
+      use_line(at, access);
     at += count;
   }
 }

@@ -14,7 +14,7 @@
 #include <ucontext.h>
 
 enum {
-  LONGEST_TURN = 1000, /* steps; then all priorities are drawn anew, so that nobody starves */
+  LONGEST_LEAD = 1000, /* steps; then all priorities are drawn anew, so that nobody starves */
   MOST_STEPS = 1000000,
   TIMER_SLACK = 100000, /* ns; timeouts this close together may race */
 };
@@ -113,7 +113,10 @@ static void reschedule(void) {
 
 static void thread_main(void) {
   running->main(running->arg);
-  run_key_destructors();
+  for (void (*at_exit)(void *arg); (at_exit = running->at_exit);) {
+    running->at_exit = NULL;
+    at_exit(running->at_exit_arg);
+  }
   switch_point();
   shadow_access(space->tls[running->id], TLS_SIZE, ACCESS_FREE);
   trace("exit", NULL, 0);
@@ -140,7 +143,7 @@ void switch_point(void) {
     running->priority = run.lowest_priority + random_priority();
   else if (disturbed)
     give_way();
-  for (unsigned i = 0; run.steps % LONGEST_TURN == 0 && i < run.thread_count; i++)
+  for (unsigned i = 0; run.steps % LONGEST_LEAD == 0 && i < run.thread_count; i++)
     threads[i].priority = random_priority();
   reschedule();
 }
@@ -157,14 +160,26 @@ void block_on(const void *object, uint64_t deadline) {
   reschedule();
 }
 
+static void wake(struct thread *thread) {
+  thread->awaited = NULL;
+  if (model_choose(2))
+    thread->priority = run.lowest_priority + random_priority();
+}
+
 void wake_all(const void *object) {
-  for (struct thread *thread = threads; thread < threads + run.thread_count; thread++) {
-    if (thread->awaited != object)
-      continue;
-    thread->awaited = NULL;
-    if (model_choose(2))
-      thread->priority = run.lowest_priority + random_priority();
-  }
+  for (struct thread *thread = threads; thread < threads + run.thread_count; thread++)
+    if (thread->awaited == object)
+      wake(thread);
+}
+
+void wake_one(const void *object) {
+  struct thread *chosen = NULL;
+  unsigned sleepers = 0;
+  for (struct thread *thread = threads; thread < threads + run.thread_count; thread++)
+    if (thread->awaited == object && model_choose(++sleepers) == 0)
+      chosen = thread;
+  if (chosen)
+    wake(chosen);
 }
 
 static struct thread *add_thread(void (*main)(void *arg), void *arg) {

@@ -1,12 +1,19 @@
 /* An owner and two thieves. Every job is taken exactly once, with what was written before it. */
 #include "groups/deque.h"
+#include "runtime/os/lock.h"
 #include "tests/model/scenarios/items.h"
 
 static struct deque deque;
 static unsigned thieves[2];
 
+static bool is_foreign(const struct job *job) {
+  return job->owner != &item_owner;
+}
+
 static void steal_some(void *arg) {
   (void)arg;
+  if (model_choose(4) == 0)
+    (void)rota__deque_may_have(&deque, is_foreign);
   for (unsigned tries = 1 + model_choose(4); tries > 0; tries--) {
     struct job jobs[DEQUE_BATCH];
     unsigned count = model_choose(4) ? rota__deque_steal(&deque, jobs, DEQUE_BATCH)
@@ -39,14 +46,22 @@ static void drain(void) {
 }
 
 /* The indices start just short of wrapping round. */
-static void begin(unsigned jobs) {
-  rota__deque_init(&deque);
+static void prepare(void) {
+  rota__deque_init(&deque, &rota__system);
   uint32_t start = 0U - model_choose(6);
   store_relaxed(&deque.top, start);
   store_relaxed(&deque.bottom, start);
-  push(jobs);
+}
+
+static void call_thieves(void) {
   for (unsigned i = 0; i < 2; i++)
     thieves[i] = model_spawn(steal_some, NULL);
+}
+
+static void begin(unsigned jobs) {
+  prepare();
+  push(jobs);
+  call_thieves();
 }
 
 static void end(void) {
@@ -84,14 +99,31 @@ SCENARIO(deque_grows_and_trims_under_thieves, 2000) {
   end();
 }
 
+static void extract(uint32_t depth) {
+  uint32_t index = deque_bottom(&deque) - 1 - depth;
+  struct job job = deque_cell_read(deque_cell_at(&deque, index));
+  if (job.owner && rota__deque_extract(&deque, index))
+    item_job_use(&job);
+}
+
 SCENARIO(deque_buried_job_is_extracted_or_stolen, 4000) {
   begin(model_choose(3));
   for (unsigned round = 0; round < 3; round++) {
     push(1 + model_choose(3));
-    uint32_t index = deque_bottom(&deque) - 1 - model_choose(3);
-    struct job job = deque_cell_read(deque_cell_at(&deque, index));
-    if (job.owner && rota__deque_extract(&deque, index))
-      item_job_use(&job);
+    extract(model_choose(3));
   }
+  end();
+}
+
+/* The thieves come when the ring is about to fill up with holes. */
+SCENARIO(deque_is_packed_under_thieves, 2000) {
+  prepare();
+  push(2 + model_choose(2));
+  while (deque_owner_size(&deque) < 2 * DEQUE_BUILT_IN) {
+    push(1);
+    extract(1);
+  }
+  call_thieves();
+  push(1 + model_choose(4));
   end();
 }

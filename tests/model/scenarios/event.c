@@ -61,9 +61,7 @@ SCENARIO(event_reset_at_once_still_wakes_those_who_waited, 500) {
   create_events();
   unsigned first = model_spawn(wait_for_first, NULL);
   unsigned second = model_spawn(wait_for_first, NULL);
-  /* Long enough that it can only end when both are asleep. */
-  model_allow_idle(1000 * MILLISECOND);
-  model_sleep(1000 * MILLISECOND);
+  stage_let_others_sleep();
   write_and_set(&written[0]);
   rota_event_reset(events[0]);
   join_and_release(first, second);
@@ -99,7 +97,7 @@ SCENARIO(event_wait_all_sees_the_last_set, 2000) {
   join_and_release(first, second);
 }
 
-static void set_in_turn(void *arg) {
+static void set_one_at_a_time(void *arg) {
   (void)arg;
   for (unsigned i = 0; i < 4; i++) {
     rota_event_set(events[i % 2]);
@@ -115,8 +113,36 @@ static void wait_for_both_in_vain(void *arg) {
 SCENARIO(event_wait_all_needs_them_set_at_one_moment, 2000) {
   create_events();
   model_allow_idle(3 * MILLISECOND);
-  unsigned setter = model_spawn(set_in_turn, NULL);
+  unsigned setter = model_spawn(set_one_at_a_time, NULL);
   unsigned waiter = model_spawn(wait_for_both_in_vain, NULL);
   wait_for_both_in_vain(NULL);
   join_and_release(setter, waiter);
+}
+
+static void wait_for_both(void *arg) {
+  (void)arg;
+  CHECK(rota_event_wait_all(events, 2, ROTA_FOREVER) == 0);
+}
+
+/* Both were set when the second was seen to be, however soon the first is then reset. */
+SCENARIO(event_wait_all_misses_no_moment_that_another_thread_saw, 1000) {
+  create_events();
+  rota_event_set(events[0]);
+  unsigned waiter = model_spawn(wait_for_both, NULL);
+  stage_let_others_sleep();
+  unsigned setter = model_spawn(write_and_set, &written[1]);
+  while (rota_event_wait(events[1], 0) != 0)
+    model_yield();
+  rota_event_reset(events[0]);
+  join_and_release(waiter, setter);
+}
+
+SCENARIO(event_wait_all_that_leaves_takes_no_other_with_it, 1000) {
+  create_events();
+  model_allow_idle(2 * MILLISECOND);
+  unsigned waiter = model_spawn(wait_for_both, NULL);
+  model_join(model_spawn(wait_for_both_in_vain, NULL));
+  unsigned setter = model_spawn(write_and_set, &written[1]);
+  write_and_set(&written[0]);
+  join_and_release(waiter, setter);
 }

@@ -1,6 +1,7 @@
 /* A fork stack with no pool. Its owner waits for a thief to get halfway and then makes its moves,
  * so that runs are spent on the few steps that can race. */
 #include "groups/fork_stack.h"
+#include "runtime/os/lock.h"
 #include "tests/model/scenarios/items.h"
 
 static struct fork records[FORK_STACK_DEPTH];
@@ -8,14 +9,14 @@ static struct fork_stack stack = {.records = records};
 static struct deque deque;
 static struct fork shown_fork;
 static const struct job_owner *thieves_join; /* NULL unless they are joiners */
-static const _Atomic unsigned threads = 3;
 static unsigned thieves[2];
 static struct latch thieves_called, thieves_gone;
 
-static void steal_when_called(void *turn) {
-  model_await(&thieves_called, *(const unsigned *)turn);
+static void steal_when_called(void *call) {
+  model_await(&thieves_called, *(const unsigned *)call);
   struct job job;
-  if (rota__fork_stack_steal(&stack, thieves_join, &job)) {
+  if (fork_stack_serves(&stack, thieves_join) && rota__fork_stack_ask(&stack) &&
+ rota__fork_stack_steal(&stack, thieves_join, &rota__system, &job)) {
     CHECK(!thieves_join || job.origin == (uintptr_t)thieves_join);
     struct fork *fork = container_of(job.owner, struct fork, join.owner);
     item_use(fork->arg);
@@ -26,7 +27,7 @@ static void steal_when_called(void *turn) {
 
 static void reopen(void) {
   rota__fork_stack_close(&stack, &deque);
-  CHECK(rota__fork_stack_open_if_calm(&stack, &shown_fork, &threads));
+  CHECK(rota__fork_stack_open(&stack, &shown_fork));
 }
 
 /* This and `pop` take the steps of <rota/inline.h>. */
@@ -40,7 +41,7 @@ static struct fork *push(void) {
   return fork;
 }
 
-/* Returns whether it was hidden; if not, `finish_join` must follow. */
+/* Recalls whether it was hidden; if not, `finish_join` must follow. */
 static bool pop(struct fork *fork) {
   atomic_store_explicit(&stack.next, fork, memory_order_release);
   bool is_hidden =
@@ -81,11 +82,11 @@ static void call_thief(bool (*is_halfway)(void)) {
 }
 
 static void begin(void) {
-  static unsigned turns[] = {1, 2};
-  rota__deque_init(&deque);
-  CHECK(rota__fork_stack_open_if_calm(&stack, &shown_fork, &threads));
+  static unsigned calls[] = {1, 2};
+  rota__deque_init(&deque, &rota__system);
+  CHECK(rota__fork_stack_open(&stack, &shown_fork));
   for (unsigned i = 0; i < 2; i++)
-    thieves[i] = model_spawn(steal_when_called, &turns[i]);
+    thieves[i] = model_spawn(steal_when_called, &calls[i]);
 }
 
 static void end(void) {

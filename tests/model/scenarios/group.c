@@ -1,6 +1,7 @@
 /* Producers and visiting workers on two groups. When all have stopped, whatever is still queued
  * must be in the rotation; a limit is never passed; and a group is freed once. */
 #include "groups/visit.h"
+#include "runtime/os/lock.h"
 #include "tests/model/scenarios/items.h"
 
 #include <stdlib.h>
@@ -12,10 +13,6 @@ static struct group *groups[GROUPS];
 static _Atomic unsigned running[GROUPS];
 static unsigned serial_steps[GROUPS]; /* plain: a limit of 1 must order its tasks */
 static bool claims_runs;
-
-static void has_room(struct group *group) {
-  CHECK(group->max_queued);
-}
 
 static void unused(struct group *group) {
   rota__fifo_destroy(&group->fifo);
@@ -60,7 +57,7 @@ static void work(unsigned most, bool in_runs) {
   struct visit visit = {0};
   struct deque runs;
   struct job job;
-  rota__deque_init(&runs);
+  rota__deque_init(&runs, &rota__system);
   if (in_runs)
     make_room_for_runs(&runs);
   bool move_on = model_choose(2);
@@ -83,8 +80,8 @@ static void work_a_little(void *arg) {
 }
 
 static void race(unsigned limit, unsigned backlog) {
-  static const struct group_hooks hooks = {has_room, has_room, unused};
-  CHECK(rota__rotation_init(&rotation));
+  static const struct group_hooks hooks = {.unused = unused};
+  rota__rotation_init(&rotation, &rota__system);
   for (unsigned i = 0; i < GROUPS; i++) {
     CHECK(groups[i] = malloc(sizeof *groups[i]));
     rota__group_init(groups[i], &rotation, &hooks);
@@ -106,7 +103,6 @@ static void race(unsigned limit, unsigned backlog) {
   while (rotation_has_work(&rotation))
     work(UINT32_MAX, false);
   items_check_all_used();
-  rota__rotation_destroy(&rotation);
 }
 
 SCENARIO(group_with_work_is_always_listed, 1500) {

@@ -6,11 +6,12 @@ static struct seat *victim;
 
 static void steal_and_run(void *arg) {
   (void)arg;
+  (void)this_strand(); /* which a job expects */
   for (unsigned tries = 1 + model_choose(6); tries > 0; tries--) {
     struct job job;
-    if (model_choose(3) ? rota__fork_stack_steal(&victim->forks, NULL, &job)
+    if (model_choose(3) ? rota__seat_steal_hidden(victim, NULL, &job)
                         : rota__deque_steal(&victim->deque, &job, 1))
-      job.owner->run(this_context(), &job);
+      job.owner->run(&job);
     else
       model_yield();
   }
@@ -49,7 +50,7 @@ static int open_the_stack(void *levels) {
 /* Some runs go deeper than the stack has records. */
 static void fork_under_thieves(void *arg) {
   (void)arg;
-  victim = this_context()->seat;
+  victim = rota__here.slot;
   unsigned levels = 1 + model_choose(FORK_STACK_DEPTH + 1);
   CHECK(rota_invoke(open_the_stack, &levels, item_task, item_make()) == 0);
   for (unsigned i = 0; i < 2; i++)
@@ -65,9 +66,10 @@ SCENARIO(inline_second_half_goes_to_one_taker, 2000) {
 
 static void steal_hidden_once(void *arg) {
   (void)arg;
+  (void)this_strand();
   struct job job;
-  if (rota__fork_stack_steal(&victim->forks, NULL, &job))
-    job.owner->run(this_context(), &job);
+  if (rota__seat_steal_hidden(victim, NULL, &job))
+    job.owner->run(&job);
 }
 
 static int fork_and_pause(void *arg) {
@@ -83,7 +85,7 @@ static int fork_again_under_a_claim(void *arg) {
        (limit = load_relaxed(&victim->forks.limit)) != FORKS_CLOSING && limit != FORKS_CLOSED;)
     model_yield();
   /* A fork in the deque opens the stack again, and leaves the claim as it is. */
-  rota__context_refresh(this_context());
+  rota__strand_refresh(this_strand());
   CHECK(rota_invoke(item_task, item_make(), item_task, item_make()) == 0);
   CHECK(rota_invoke(fork_and_pause, arg, item_task, item_make()) == 0);
   model_join(thief);
@@ -95,7 +97,7 @@ static int open_the_stack_for_a_claim(void *arg) {
 }
 
 static void fork_under_a_slow_thief(void *arg) {
-  victim = this_context()->seat;
+  victim = rota__here.slot;
   CHECK(rota_invoke(open_the_stack_for_a_claim, arg, item_task, item_make()) == 0);
 }
 

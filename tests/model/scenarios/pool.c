@@ -1,6 +1,6 @@
 /* Sleep and wake, and the hand-over of slots. Unless a scenario allows idle time, each step must
  * follow from a wake-up, and none from the monitor's tick. */
-#include "runtime/pool/pool.h"
+#include "runtime/scheduler/scheduler.h"
 #include "tests/model/scenarios/stage.h"
 
 static struct latch arrived;
@@ -96,20 +96,70 @@ static void look_at_the_victims(void *arg) {
 /* The count that the thief has read may be older than the seat. */
 SCENARIO(pool_new_seat_in_an_old_place_is_seen_whole, 300) {
   static struct pool pool;
-  static struct context worker = {.is_worker = true};
   struct seat *seats[3];
-  rota__seats_init(&pool.seats);
+  list_init(&pool.seats.orphans);
   unsigned thief = model_spawn(look_at_the_victims, &pool);
   for (unsigned i = 0; i < 3; i++) {
-    seats[i] = rota__seat_occupy(&pool, &worker);
+    seats[i] = rota__seats_make(&pool.seats, &pool);
+    seats[i]->is_worker = true;
+    rota__seats_list(&pool.seats, seats[i], LISTED_FRESH);
     if (i > 0)
-      rota__seat_withdraw(seats[i - 1]);
+      rota__seats_withdraw(&pool.seats, seats[i - 1]);
   }
   model_join(thief);
-  rota__seat_withdraw(seats[2]);
-  for (unsigned i = 0; i < 3; i++)
-    rota__seat_vacate(seats[i]);
   rota__seats_free(&pool.seats);
+}
+
+static void scan_often(void *arg) {
+  (void)arg;
+  for (unsigned scans = 1 + model_choose(4); scans > 0; scans--) {
+    lock(&scheduler->pool.lock);
+    (void)rota__seats_scan(&scheduler->pool.seats);
+    rota__pool_dispatch_and_unlock(&scheduler->pool);
+  }
+}
+
+static void push_under_scans(void *arg) {
+  (void)arg;
+  for (unsigned round = 0; round < 4; round++) {
+    struct job job = lightweight_job(item_use, item_make());
+    unsigned scanner = model_spawn(scan_often, NULL);
+    CHECK(rota__group_submit(rota_scheduler_executor(scheduler), &job, ADMIT_NESTED) == 0);
+    model_join(scanner);
+    lock(&scheduler->pool.lock);
+    CHECK(rota__here.slot->victim_index != NOT_A_VICTIM);
+    rota__pool_dispatch_and_unlock(&scheduler->pool);
+    CHECK(rota__deque_pop(&rota__here.slot->deque, &job));
+    item_use(job.arg);
+  }
+}
+
+SCENARIO(pool_seat_with_a_job_is_not_aged_out_of_the_victims, 300) {
+  stage_open(1);
+  stage_run(push_under_scans);
+  stage_close();
+}
+
+static void post_urgent(void *job) {
+  struct urgent_job *urgent = job;
+  urgent->job = lightweight_job(item_use, item_make());
+  CHECK(rota__pool_hold(&scheduler->pool) == 0);
+  rota__pool_post_urgent(&scheduler->pool, urgent);
+}
+
+static void await_urgent_job(void *job) {
+  unsigned poster = model_spawn(post_urgent, job);
+  model_await(&items_used, 1);
+  model_join(poster);
+}
+
+SCENARIO(pool_urgent_job_starts_though_every_slot_is_held, 200) {
+  static struct urgent_job jobs[2];
+  stage_open(1);
+  stage_schedule(await_urgent_job, &jobs[0]);
+  model_await(&items_used, 1);
+  post_urgent(&jobs[1]);
+  stage_close();
 }
 
 SCENARIO(pool_job_is_served_while_its_worker_retires, 400) {
@@ -121,18 +171,6 @@ SCENARIO(pool_job_is_served_while_its_worker_retires, 400) {
     model_sleep(MILLISECOND + model_choose(400) * MICROSECOND);
     model_allow_idle(0);
   }
-  stage_close();
-}
-
-SCENARIO(pool_schedulers_pass_the_cpus_on, 300) {
-  stage_open_with((rota_policy){0});
-  rota_scheduler *other;
-  CHECK(rota_scheduler_create(&other, NULL) == 0);
-  CHECK(rota_scheduler_schedule(other, item_use, item_make()) == 0);
-  stage_schedule(meet, NULL);
-  stage_schedule(meet, NULL);
-  model_await(&arrived, 2);
-  CHECK(rota_scheduler_release(other) == 0);
   stage_close();
 }
 

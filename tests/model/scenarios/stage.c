@@ -30,6 +30,12 @@ void stage_run(rota_fn fn) {
   model_await(&main_task_returned, 1);
 }
 
+void stage_let_others_sleep(void) {
+  model_allow_idle(STUCK_AFTER / 2);
+  model_sleep(STUCK_AFTER / 2);
+  model_allow_idle(0);
+}
+
 void stage_shut_down(void) {
   model_allow_idle(SHUTDOWN_ALLOWANCE);
   CHECK(rota_shutdown(ROTA_FOREVER) == 0);

@@ -10,6 +10,8 @@
 /* The design lets a worker's second look, 10 ms later, find a job that was pushed onto a local
  * queue which already had one. Scenarios in which that can matter allow this much. */
 #define SECOND_LOOK_ALLOWANCE (12 * MILLISECOND)
+/* The monitor never waits for a lock, but comes back for it. */
+#define BUSY_LOCK_ALLOWANCE MILLISECOND
 /* The monitor polls for locks and for exiting threads. This is far short of a worker's retiring. */
 #define SHUTDOWN_ALLOWANCE (200 * MILLISECOND)
 
@@ -21,6 +23,8 @@ void stage_open_with(rota_policy policy);
 void stage_schedule(rota_fn fn, void *arg);
 /* Runs `fn` as a task, and waits for it with no timeout to fall back on. */
 void stage_run(rota_fn fn);
+/* Sleeps for so long that all other threads must be asleep. No idle time is allowed afterwards. */
+void stage_let_others_sleep(void);
 /* Releases the scheduler, and then does as stage_shut_down. */
 void stage_close(void);
 /* Waits for every scheduler to end, and checks that each item was used. */

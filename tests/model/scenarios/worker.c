@@ -24,13 +24,14 @@ static rota_fn hook_or_none(void) {
 
 /* Returns how many threads the scheduler has had. */
 static uint64_t close_and_count_threads(void) {
-  const struct pool *pool = &scheduler->pool;
-  scheduler_retain(scheduler);
+  struct pool *pool = &scheduler->pool;
+  const struct slot_counts *counts = &pool->counts;
+  pool_retain(pool);
   stage_close();
-  CHECK(pool->displaced == 0 && pool->in_hook == 0 && atomic_load(&pool->state) < POOL_SEARCHER);
-  CHECK(pool->active == 0 && pool->workers == 0 && pool->idle_count == 0);
+  CHECK(counts->displaced == 0 && counts->in_hook == 0 && atomic_load(&pool->state) < POOL_SEARCHER);
+  CHECK(counts->held == 0 && counts->workers == 0 && counts->starting == 0);
   uint64_t started = atomic_load(&scheduler->threads.started);
-  rota__scheduler_unretain(scheduler);
+  pool_unretain(pool);
   return started;
 }
 
@@ -84,11 +85,11 @@ SCENARIO(worker_in_its_hook_holds_up_neither_work_nor_the_close, 300) {
   }
   model_await(&items_used, 3);
   model_allow_idle(SHUTDOWN_ALLOWANCE);
-  scheduler_retain(scheduler);
+  pool_retain(&scheduler->pool);
   unsigned releaser = model_spawn(release_hooks_once_closed, NULL);
   CHECK(close_and_count_threads() == 2);
   model_join(releaser);
-  rota__scheduler_unretain(scheduler);
+  pool_unretain(&scheduler->pool);
 }
 
 static bool queued_task_has_run;
@@ -114,7 +115,7 @@ SCENARIO(worker_with_a_hook_starts_the_task_that_a_yield_is_for, 200) {
 static void yield_while_a_hook_waits(void *arg) {
   (void)arg;
   stage_schedule(item_use, item_make());
-  model_allow_idle(STUCK_AFTER + 10 * MILLISECOND);
+  model_allow_idle(STUCK_AFTER + pause_after(STUCK_AFTER) + TICK);
   rota_yield();
   model_signal(&hooks_released);
 }

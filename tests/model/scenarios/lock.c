@@ -1,0 +1,111 @@
+/* The library's lock, and the registry that is built on its requests. */
+#include "runtime/context/registry.h"
+#include "tests/model/model.h"
+
+#include <stdlib.h>
+
+enum { THREADS = 3 };
+
+static void run_on_each_thread(void (*main)(void *number)) {
+  static unsigned numbers[THREADS] = {0, 1, 2};
+  unsigned threads[THREADS];
+  for (unsigned i = 0; i < THREADS; i++)
+    threads[i] = model_spawn(main, &numbers[i]);
+  for (unsigned i = 0; i < THREADS; i++)
+    model_join(threads[i]);
+}
+
+/* Gives the others time to fall asleep. */
+static void dawdle(void) {
+  if (model_choose(2))
+    model_yield();
+}
+
+static struct shared {
+  struct lock lock;
+  unsigned visits_left;
+} *shared;
+
+static void visit_twice(void *number) {
+  (void)number;
+  for (unsigned i = 0; i < 2; i++) {
+    if (model_choose(4) || !try_lock(&shared->lock))
+      lock(&shared->lock);
+    bool is_last = --shared->visits_left == 0;
+    dawdle();
+    unlock(&shared->lock);
+    if (is_last)
+      free(shared);
+  }
+}
+
+SCENARIO(lock_excludes_wakes_each_sleeper_and_may_be_freed_at_once, 2000) {
+  CHECK(shared = calloc(1, sizeof *shared));
+  shared->visits_left = 2 * THREADS;
+  run_on_each_thread(visit_twice);
+}
+
+static struct lock job_lock;
+static _Atomic unsigned asked[THREADS]; /* relaxed: only the lock orders these */
+static unsigned served[THREADS];
+
+static void ask_for_the_job(void *number) {
+  for (unsigned times = 1 + model_choose(2); times > 0; times--) {
+    atomic_fetch_add_explicit(&asked[*(unsigned *)number], 1, memory_order_relaxed);
+    if (model_choose(3) == 0)
+      lock(&job_lock);
+    else if (!lock_or_request(&job_lock))
+      continue;
+    do {
+      for (unsigned i = 0; i < THREADS; i++)
+        served[i] = load_relaxed(&asked[i]);
+      dawdle();
+    } while (!unlock_unless_requested(&job_lock));
+  }
+}
+
+SCENARIO(lock_holder_does_the_job_for_each_request, 3000) {
+  run_on_each_thread(ask_for_the_job);
+  for (unsigned i = 0; i < THREADS; i++)
+    CHECK(served[i] == load_relaxed(&asked[i]));
+}
+
+struct member {
+  struct registry_entry entry; /* first, so that it can be freed */
+  bool is_whole;
+};
+
+static void free_member(struct registry_entry *entry) {
+  free(entry);
+}
+
+static struct registry registry = REGISTRY_INIT(registry, free_member);
+
+static bool is_listed(const struct member *wanted) {
+  bool is_found = false;
+  lock(&registry.lock);
+  rota__registry_admit(&registry);
+  LIST_FOR_EACH(link, &registry.entries) {
+    const struct member *member = container_of(link, struct member, entry.link);
+    CHECK(member->is_whole);
+    is_found |= member == wanted;
+  }
+  dawdle();
+  rota__registry_update_and_unlock(&registry);
+  return is_found;
+}
+
+static void join_and_leave(void *number) {
+  (void)number;
+  struct member *member = malloc(sizeof *member);
+  CHECK(member);
+  member->is_whole = true;
+  rota__registry_join(&registry, &member->entry);
+  CHECK(model_choose(2) || is_listed(member));
+  rota__registry_leave(&registry, &member->entry);
+}
+
+SCENARIO(lock_of_a_registry_delays_no_join_and_loses_no_leave, 2000) {
+  run_on_each_thread(join_and_leave);
+  CHECK(list_is_empty(&registry.entries));
+}
