@@ -41,7 +41,13 @@ def parse_arguments(all_cases):
     parser.add_argument("--svg", metavar="FILE", type=Path, help="also draw the ratios")
     parser.add_argument("--build-dir", metavar="DIR", type=Path,
                         default=programs.CHECKOUT / "build-bench", help="default: build-bench")
+    parser.add_argument("--library", metavar="DIR", type=lambda text: Path(text).resolve(),
+                        default=programs.CHECKOUT,
+                        help="measure the Rota of another checkout, with this one's programs")
     arguments = parser.parse_args()
+    arguments.build_dir = arguments.build_dir.resolve()
+    if arguments.library != programs.CHECKOUT:
+        arguments.build_dir /= "-".join(["of", *arguments.library.parts[1:]])
     if arguments.matrix is not None and (arguments.rows or arguments.markdown or arguments.svg):
         parser.error("--matrix takes no rows, and writes no files")
     for path in (arguments.markdown, arguments.svg):
@@ -62,7 +68,7 @@ def choose_cases(all_cases, patterns):
     return [case for case in all_cases if case in chosen or not patterns]
 
 
-def build_programs(keys, build_dir):
+def build_programs(keys, build_dir, library):
     known = programs.all_programs(build_dir)
     known_keys = [program.key for program in known]
     for key in keys or []:
@@ -74,13 +80,13 @@ def build_programs(keys, build_dir):
             print(f"Skipping {program.name}. To add it: {program.missing}")
     present = [program for program in wanted if not program.missing]
     print(f"Building in {build_dir} ...", flush=True)
-    programs.build(present, build_dir)
+    programs.build(present, build_dir, library)
     return present
 
 
 def run_cases(chosen, arguments, threads):
     """Returns whether every program gave a figure."""
-    built = build_programs(arguments.peers, arguments.build_dir.resolve())
+    built = build_programs(arguments.peers, arguments.build_dir, arguments.library)
     setting = report.setting(built, threads)
     print(*setting, report.LEGEND, "", report.TEXT_HEADING, sep="\n", flush=True)
     start = time.monotonic()
@@ -115,7 +121,7 @@ def main():
     if load > threads / 2:
         print(f"The load average is {load:.1f}. On a busy machine the figures mean little.")
     if arguments.matrix is not None:
-        [rota] = build_programs(["rota"], arguments.build_dir.resolve())
+        [rota] = build_programs(["rota"], arguments.build_dir, arguments.library)
         return matrix.run(rota, arguments.matrix, threads, arguments.repeats or 1)
     return run_cases(chosen, arguments, threads)
 

@@ -202,5 +202,16 @@ def limit_cases():
     ]
 
 
+def independent_cases():
+    """Two threads against one, each on its own objects."""
+    rows = {"tokens": "own-tokens size=200000", "child tokens": "own-child-tokens size=200000",
+            "deadlines": "own-deadlines size=100000", "delays": "own-delays size=50000",
+            "wait_all": "own-wait-all size=200000",
+            "scopes beside cancels": "own-scopes size=1000000"}
+    return [against_itself("independent", title, f"{command} users=2", command, 1 / 1.2)
+            for title, command in rows.items()]
+
+
 def all_cases(threads):
-    return task_cases() + latency_cases() + algorithm_cases(threads) + limit_cases()
+    return (task_cases() + latency_cases() + algorithm_cases(threads) + limit_cases() +
+            independent_cases())

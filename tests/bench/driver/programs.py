@@ -200,10 +200,10 @@ def run_tool(*command):
         raise BenchError(f"{done.stdout}{quoted(*command)} failed")
 
 
-def install_rota(build_dir):
+def install_rota(build_dir, library):
     meson_dir = build_dir / "meson"
     if not (meson_dir / "build.ninja").exists():
-        run_tool("meson", "setup", meson_dir, CHECKOUT, "--buildtype=release", "-Ddebug=true",
+        run_tool("meson", "setup", meson_dir, library, "--buildtype=release", "-Ddebug=true",
                  "--default-library=shared", f"--prefix={build_dir / 'prefix'}", "--libdir=lib")
     # The library alone: a plain install would first build every test and sample.
     run_tool("meson", "compile", "-C", meson_dir, "rota:shared_library")
@@ -220,12 +220,12 @@ def ninja_file(steps):
     return "\n".join(lines) + "\n"
 
 
-def build(programs, build_dir):
+def build(programs, build_dir, library):
     """Brings the programs up to date, and asks each for its rows and its version."""
     directory = build_dir / "programs"
     directory.mkdir(parents=True, exist_ok=True)
     if any(program.key == "rota" for program in programs):
-        install_rota(build_dir)
+        install_rota(build_dir, library)
     steps = HARNESS + [step for program in programs for step in program.steps]
     (directory / "build.ninja").write_text(ninja_file(steps))
     run_tool("ninja", "-C", directory)
