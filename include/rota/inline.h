@@ -2,8 +2,8 @@
  *
  * Inline, both halves are direct calls, and a fork is a few plain stores. The structs are the
  * leading fields of the library's own, so they are part of the ABI. A library with another layout
- * can still serve old programs: it leaves `stack_floor` at the highest address, and every fork then
- * takes the slow path. */
+ * can still serve old programs: it leaves `stack_span` at 0, and every fork then takes the slow
+ * path. */
 #ifndef ROTA_INLINE_H
 #define ROTA_INLINE_H
 
@@ -34,6 +34,7 @@ struct __attribute__((may_alias)) rota_inline_context {
   struct rota_inline_stack *forks;
   uintptr_t stack_floor;
   void *lineage[2];
+  uintptr_t stack_span;
 };
 
 #pragma GCC visibility push(default)
@@ -42,15 +43,16 @@ extern __thread struct rota_inline_context rota_inline_thread
 int rota_inline_fork_slowly(rota_task_fn a, void *a_arg, rota_task_fn b, void *b_arg);
 __attribute__((cold)) int rota_inline_show_and_finish(rota_task_fn a, void *a_arg);
 __attribute__((cold)) int rota_inline_join_slowly(struct rota_inline_fork *record, int a_result);
+__attribute__((cold, noreturn)) void rota_inline_stop_unwinding(void);
 #pragma GCC visibility pop
 
 /* The two later empty statements keep a store ahead of a load. They bind only the compiler: a thief
  * that depends on that order has the kernel fence this thread. */
-static inline __attribute__((always_inline)) int rota_inline_invoke(rota_task_fn a, void *a_arg,
-                                                                    rota_task_fn b, void *b_arg) {
+static inline __attribute__((always_inline)) int
+rota_inline_fork_and_join(rota_task_fn a, void *a_arg, rota_task_fn b, void *b_arg) {
   __asm__ volatile("" ::: "memory"); /* the library writes this variable under another name */
-  if (__builtin_expect((uintptr_t)__builtin_dwarf_cfa() < rota_inline_thread.stack_floor, 0) ||
-      !a || !b)
+  uintptr_t height = (uintptr_t)__builtin_dwarf_cfa() - rota_inline_thread.stack_floor;
+  if (__builtin_expect(height >= rota_inline_thread.stack_span, 0) || !a || !b)
     return rota_inline_fork_slowly(a, a_arg, b, b_arg);
   struct rota_inline_stack *forks = rota_inline_thread.forks;
   struct rota_inline_fork *record = __atomic_load_n(&forks->next, __ATOMIC_RELAXED);
@@ -71,6 +73,24 @@ static inline __attribute__((always_inline)) int rota_inline_invoke(rota_task_fn
     return rota_inline_join_slowly(record, a_result);
   return b(b_arg);
 }
+
+#ifdef __EXCEPTIONS
+static inline void rota_inline_check_return(const bool *has_returned) {
+  if (!*has_returned)
+    rota_inline_stop_unwinding();
+}
+
+/* An exception from the first half would leave the second queued, so it ends the process. */
+static inline __attribute__((always_inline)) int rota_inline_invoke(rota_task_fn a, void *a_arg,
+                                                                    rota_task_fn b, void *b_arg) {
+  bool has_returned __attribute__((cleanup(rota_inline_check_return))) = false;
+  int result = rota_inline_fork_and_join(a, a_arg, b, b_arg);
+  has_returned = true; /* NOLINT(clang-analyzer-deadcode.DeadStores) */
+  return result;
+}
+#else
+#define rota_inline_invoke rota_inline_fork_and_join
+#endif
 
 /* Sorting what is in order is nothing but calls of `compare`, and some CPUs take half as
  * long again for a call from a shared library. So that one loop is compiled beside the caller. */

@@ -23,7 +23,7 @@ struct frame {
   bool is_task;     /* fixed: it is the frame of a task with a handle */
   bool is_callback; /* fixed: it is the frame of a token's callback */
   bool holds_place; /* fixed: `executor` counts it towards its limit */
-  bool is_counted;  /* under the executor's lock; see task/self_wait.c */
+  bool is_counted;  /* under the executor's lock; see task/self_wait.h */
 };
 
 /* For code that has taken one of the executor's places, and follows nobody's cancellation. */

@@ -14,7 +14,8 @@
  * initial-exec model, a load from a fixed offset, has little room in a library that is opened with
  * dlopen. Up to `fork_span`, <rota/inline.h> knows this layout. */
 struct here {
-  /* A fork is hidden in `forks` if the stack pointer is at most `fork_span` above `fork_floor`. */
+  /* A fork is hidden in `forks` if the stack pointer is less than `fork_span` above `fork_floor`.
+   */
   struct fork_stack *forks;
   uintptr_t fork_floor;
   struct frame *frame;             /* NULL outside any task */
@@ -55,6 +56,7 @@ struct strand {
 
   /* More work may run inline while the stack pointer is less than `stack_span` above this. */
   uintptr_t stack_floor, stack_span;
+  bool is_cornered; /* see task/nest.h */
 
   /* Finished tasks of the scope in `serving` that are not yet subtracted from its count. */
   int64_t credit;

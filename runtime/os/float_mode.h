@@ -5,6 +5,7 @@
 #ifndef ROTA_RUNTIME_OS_FLOAT_MODE_H
 #define ROTA_RUNTIME_OS_FLOAT_MODE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #if defined(__x86_64__)
@@ -67,5 +68,9 @@ static inline void float_mode_set(uint64_t mode) {
 }
 
 #endif
+
+static inline bool float_modes_match(uint64_t a, uint64_t b) {
+  return ((a ^ b) & ~FLOAT_STATUS_FLAGS) == 0;
+}
 
 #endif

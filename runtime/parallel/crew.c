@@ -46,7 +46,7 @@ void rota__crew_run(rota_executor *executor, size_t size, rota_task_fn fn, void 
     size--;
   fn(arg);
   size_t joined = atomic_fetch_add(&crew->joined, CREW_CLOSED);
-  while (!rota__join_await(&crew->join, (int64_t)joined)) {
+  while (!rota__join_await(&crew->join, (int64_t)joined, false)) {
   }
   rota__helpers_release(&crew->helpers);
 }

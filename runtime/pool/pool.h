@@ -203,10 +203,14 @@ static inline bool pool_may_have_work(const struct pool *pool) {
   return rotation_has_work(&pool->rotation) || rota__seats_may_have_work(&pool->seats);
 }
 
-/* Whether it has no thread for queued work, and none that is likely to come free. `own` is 1 if
- * the caller is running in one of its slots. */
-static inline bool pool_is_out_of_threads(const struct pool *pool, unsigned own) {
-  return load_relaxed(&pool->shown.may_free_thread) <= own;
+/* Whether it has an idle worker, or may start one. */
+static inline bool pool_has_spare_thread(const struct pool *pool) {
+  return load_relaxed(&pool->shown.may_free_thread) == UINT_MAX;
+}
+
+/* Whether it has neither that nor a running task, whose thread might come free. */
+static inline bool pool_is_out_of_threads(const struct pool *pool) {
+  return load_relaxed(&pool->shown.may_free_thread) == 0;
 }
 
 /* Clears flags in `signals`, and returns whether this call cleared any. */

@@ -43,8 +43,10 @@ static NOINLINE int see_default(struct thread *thread) {
   rota__runtime_leave();
   if (!error && thread->default_seen)
     pool_unretain(&thread->default_seen->pool);
-  if (!error)
+  if (!error) {
     thread->default_seen = scheduler;
+    thread->default_retry_at = 0;
+  }
   return error;
 }
 

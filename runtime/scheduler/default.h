@@ -29,6 +29,22 @@ static inline int on_current_scheduler(int (*use)(rota_scheduler *scheduler, voi
   return current ? use(current, arg) : on_default_scheduler(use, arg);
 }
 
+/* The same, for a caller that can do without. After a failure it leaves the default scheduler alone
+ * for a while, since failing to start one is slow. */
+static inline int try_current_scheduler(int (*use)(rota_scheduler *scheduler, void *arg),
+                                        void *arg) {
+  struct strand *strand = this_strand();
+  if (strand->current)
+    return use(strand->current, arg);
+  if (!retry_is_due(strand->thread->default_retry_at))
+    return ROTA_ETHREAD;
+  strand->thread->default_retry_at = 0;
+  int error = on_default_scheduler(use, arg);
+  if (error && !rota__is_default(strand->thread->default_seen))
+    strand->thread->default_retry_at = retry_time();
+  return error;
+}
+
 /* Finds the current scheduler's executor and takes a hold on it. Undo with its `unhold`. */
 int rota__current_hold(rota_executor **out);
 

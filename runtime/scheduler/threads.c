@@ -3,6 +3,7 @@
 
 #include "policy/settings.h"
 #include "runtime/os/float_mode.h"
+#include "runtime/os/guards.h"
 #include "runtime/pool/guest.h"
 #include "runtime/pool/worker.h"
 #include "runtime/scheduler/machine.h"
@@ -75,7 +76,7 @@ static void run_hook(struct pool *pool, rota_fn hook) {
     return;
   struct strand *strand = rota__here.strand;
   strand->context->runs_other_work = true;
-  hook(pool->policy->thread_arg);
+  NO_UNWINDING(hook(pool->policy->thread_arg));
   strand->context->runs_other_work = false;
   rota__context_tidy(strand);
   rota__guest_leave();
@@ -94,14 +95,14 @@ static void thread_main(void *arg) {
     rota__worker_enters_hook(pool);
   run_hook(pool, pool->policy->on_thread_start);
   if (employee->job.owner) {
-    employee->job.owner->run(&employee->job);
+    NO_UNWINDING(employee->job.owner->run(&employee->job));
     float_mode_set(pool->float_mode);
     rota__guest_leave();
     atomic_fetch_add(&threads->retired, 1);
     atomic_fetch_sub(&threads->dedicated, 1);
     rota__pool_unhold(pool);
   } else {
-    rota__worker_run(pool, &threads->retired);
+    NO_UNWINDING(rota__worker_run(pool, &threads->retired));
   }
   run_hook(pool, pool->policy->on_thread_stop);
 

@@ -1,26 +1,18 @@
 /* Walking a chain of frames for a cancellation, and stopping a frame. */
 #include "runtime/task/cancel.h"
 
-#include "runtime/context/strand.h"
-
-#include <rota/token.h>
-
-struct cancel_epoch rota__cancel_epoch = {1};
-
-static bool chain_is_canceled(const struct frame *frame, uint64_t epoch) {
-  while (!atomic_load(&frame->stop) && !rota_token_is_canceled(frame->token)) {
-    if (!frame->inherits || load_relaxed(&frame->outer->clear_at) == epoch)
+static bool chain_is_stopped(const struct frame *frame, uint32_t stops) {
+  for (; !atomic_load(&frame->stop); frame = frame->outer)
+    if (frame == frame->root || load_relaxed(&frame->outer->clear_at) == stops)
       return false;
-    frame = frame->outer;
-  }
   return true;
 }
 
 bool rota__frame_check(struct frame *frame) {
-  /* The epoch first: a cancellation that the walk misses then advances it again. */
-  uint64_t epoch = atomic_load(&rota__cancel_epoch.value);
-  if (!chain_is_canceled(frame, epoch)) {
-    store_relaxed(&frame->clear_at, epoch);
+  /* The count first: a stop that the walk misses then raises it again. */
+  uint32_t stops = atomic_load(&frame->root->stops);
+  if (!token_is_canceled(frame->token) && !chain_is_stopped(frame, stops)) {
+    store_relaxed(&frame->clear_at, stops);
     return false;
   }
   /* Makes the answer stick, and saves the walk next time. */
@@ -35,11 +27,10 @@ void rota__frame_stop(struct frame *frame, int reason) {
   while ((stop == 0 || (stop == ROTA_ECANCELED && reason != stop)) &&
          !atomic_compare_exchange_weak(&frame->stop, &stop, reason)) {
   }
-  /* Even if another got there first: it may not have announced it yet. */
-  cancel_announce();
+  /* Even if another got there first: it may not have counted it yet. */
+  atomic_fetch_add(&frame->root->stops, 1);
 }
 
 bool rota_is_canceled(void) {
-  struct frame *frame = rota__this_context.frame;
-  return frame && frame_is_canceled(frame);
+  return rota__here.frame && frame_is_canceled(rota__here.frame);
 }

@@ -2,9 +2,9 @@
  * count covers all that needs the executor: references, holds, work that has yet to run and calls
  * of `submit` that have yet to return. */
 #include "policy/settings.h"
-#include "runtime/scheduler/executor.h"
-#include "runtime/os/generation.h"
-#include "runtime/scheduler/process.h"
+#include "runtime/os/float_mode.h"
+#include "runtime/os/guards.h"
+#include "runtime/scheduler/default.h"
 
 #include <rota/custom_executor.h>
 #include <rota/executor.h>
@@ -16,7 +16,7 @@
 struct custom_executor {
   rota_executor executor;
   rota_executor_options options;
-  unsigned forks;
+  unsigned generation;
   _Atomic size_t uses;
 };
 
@@ -30,14 +30,16 @@ static struct custom_executor *custom_of(rota_executor *executor) {
 }
 
 static bool is_inherited(const struct custom_executor *custom) {
-  return custom->forks != rota__generation;
+  return custom->generation != rota__generation;
 }
 
 static void drop_uses(struct custom_executor *custom, size_t count) {
   if (atomic_fetch_sub(&custom->uses, count) != count)
     return;
+  uint64_t float_mode = float_mode_get();
   if (custom->options.destroy)
-    custom->options.destroy(custom->options.arg);
+    NO_UNWINDING(custom->options.destroy(custom->options.arg));
+  float_mode_set(float_mode);
   free(custom);
 }
 
@@ -51,7 +53,10 @@ static int submit(rota_executor *executor, const struct job *job, unsigned admis
     return ROTA_ENOMEM;
   *work = (rota_work){.job = *job, .custom = custom};
   atomic_fetch_add(&custom->uses, 2); /* the work's and this call's */
-  int error = custom->options.submit(work, custom->options.arg);
+  int error;
+  uint64_t float_mode = float_mode_get();
+  NO_UNWINDING(error = custom->options.submit(work, custom->options.arg));
+  float_mode_set(float_mode);
   if (error)
     free(work);
   drop_uses(custom, error ? 2 : 1);
@@ -87,7 +92,7 @@ int rota_executor_create(rota_executor **out, const rota_executor_options *optio
   *custom = (struct custom_executor){
       .executor = {.type = &custom_type, .max_concurrency = options->max_concurrency},
       .options = *options,
-      .forks = rota__generation,
+      .generation = rota__generation,
       .uses = 1,
   };
   *out = &custom->executor;
@@ -111,7 +116,7 @@ int rota_work_run(rota_work *work) {
   free(work);
   int error = is_inherited(taken.custom) ? ROTA_EFORKED : 0;
   if (!error)
-    rota__executor_run(&taken.custom->executor, &taken.job);
+    rota__executor_run(&taken.custom->executor, &taken.job, float_mode_get());
   drop_uses(taken.custom, 1);
   return error;
 }

@@ -1,57 +1,15 @@
-/* Publishing a task's end, and waiting for it. */
-#include "runtime/scheduler/scheduler.h"
-#include "runtime/pool/suspend.h"
+/* Publishing a task's end. That can end other tasks, a million deep, so they are kept in a list and
+ * not on the stack. No user code runs until all of it is announced. */
+#include "runtime/pool/pool.h"
+#include "runtime/scheduler/executor.h"
 #include "runtime/task/task.h"
 
-static struct task_listener *newest_listener(uintptr_t word) {
-  /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-  return (struct task_listener *)(word & ~TASK_HAS_WAITERS);
+static void prepend(rota_task **list, rota_task *task) {
+  task->next = *list;
+  *list = task;
 }
 
-void rota__task_add_listener(rota_task *task, struct task_listener *listener) {
-  uintptr_t word = atomic_load(&task->listeners);
-  while (word != TASK_ENDED) {
-    listener->next = newest_listener(word);
-    if (atomic_compare_exchange_weak(&task->listeners, &word,
-                                     (uintptr_t)listener | (word & TASK_HAS_WAITERS)))
-      return;
-  }
-  listener->notify(listener, load_relaxed(&task->result));
-}
-
-bool rota__task_listen(rota_task *task, struct wait_node *node, struct waiter *waiter,
-                       int outcome) {
-  node->next = NULL;
-  rota__wait_list_lock(&task->waiters);
-  uintptr_t word = atomic_load(&task->listeners);
-  while (word != TASK_ENDED &&
-         !atomic_compare_exchange_weak(&task->listeners, &word, word | TASK_HAS_WAITERS)) {
-  }
-  if (word != TASK_ENDED)
-    rota__wait_list_add(&task->waiters, node, waiter, outcome);
-  rota__wait_list_unlock(&task->waiters);
-  return word != TASK_ENDED;
-}
-
-static void notify_oldest_first(struct task_listener *newest, int result) {
-  struct task_listener *oldest = NULL;
-  for (struct task_listener *next; newest; newest = next) {
-    next = newest->next;
-    newest->next = oldest;
-    oldest = newest;
-  }
-  for (struct task_listener *next; oldest; oldest = next) {
-    next = oldest->next;
-    oldest->notify(oldest, result);
-  }
-}
-
-static void add_to(struct task_cascade *cascade, rota_task *task) {
-  task->next_ended = cascade->ended;
-  cascade->ended = task;
-}
-
-static void child_ended(struct task_cascade *cascade, rota_task *parent, int result) {
+static void child_ended(rota_task *parent, int result, rota_task **ready) {
   int none = 0;
   if (result)
     (void)atomic_compare_exchange_strong(&parent->result, &none, result);
@@ -61,118 +19,79 @@ static void child_ended(struct task_cascade *cascade, rota_task *parent, int res
     parent->step = STEP_FINISH;
     rota__task_deliver(parent, 0);
   } else {
-    add_to(cascade, parent);
+    prepend(ready, parent);
   }
 }
 
-static void publish(struct task_cascade *cascade, rota_task *task) {
-  int result = load_relaxed(&task->result);
-  uintptr_t word = atomic_exchange(&task->listeners, TASK_ENDED);
-  if (word & TASK_HAS_WAITERS) {
-    rota__wait_list_lock(&task->waiters);
-    struct waiter *claimed = rota__wait_list_claim(&task->waiters, SIZE_MAX);
-    rota__wait_list_unlock(&task->waiters);
-    rota__waiter_wake(claimed);
-  }
-  rota_task *parent = task->parent;
+static NOINLINE void tell_waiters(rota_task *task, rota_task **ready) {
+  struct waiter *claimed;
+  lock(&task->waiters.lock);
+  (void)rota__wait_list_claim_all(&task->waiters, &claimed);
+  rota__dependents_take(task, ready);
+  unlock(&task->waiters.lock);
+  rota__waiter_wake(claimed);
+}
+
+static void publish(rota_task *task, rota_task **ready) {
+  if (unlikely(task->flags & (TASK_IS_ALL | TASK_IS_ANY)))
+    rota__inputs_conclude(task);
+  bool is_awaited = atomic_exchange(&task->end, TASK_HAS_ENDED) & TASK_IS_AWAITED;
+  if (task->parent)
+    child_ended(task->parent, load_relaxed(&task->result), ready);
+  if (is_awaited)
+    tell_waiters(task, ready);
   if (task->done_executor) {
     task->step = STEP_DONE;
     rota__task_deliver(task, 0);
   } else {
     rota_task_release(task);
   }
-  notify_oldest_first(newest_listener(word), result);
-  if (parent)
-    child_ended(cascade, parent, result);
 }
 
-void rota__task_publish(struct context *context, rota_task *task, unsigned admission) {
-  if (context->cascade) {
-    add_to(context->cascade, task);
+/* Only a continuation that has yet to run is both that and unfinished. */
+static bool is_following(const rota_task *task) {
+  return task->flags & TASK_IS_CONTINUATION && load_relaxed(&task->parts) > 0;
+}
+
+static void continue_with(rota_task *task, rota_task **local) {
+  if (!rota__inputs_follow(task))
     return;
-  }
-  struct task_cascade cascade = {NULL, admission};
-  context->cascade = &cascade;
-  publish(&cascade, task);
-  while ((task = cascade.ended)) {
-    cascade.ended = task->next_ended;
-    publish(&cascade, task);
-  }
-  context->cascade = NULL;
-}
-
-static bool take_from_local_queue(struct seat *seat, const rota_task *task) {
-  struct deque *deque = &seat->deque;
-  uint32_t index = load_relaxed(&task->local_index);
-  struct job job = deque_cell_read(deque_cell_at(deque, index));
-  if (!deque_holds(deque, index) || job.owner != &rota__task_owner || job.arg != task || job.origin)
-    return false;
-  bool is_buried = index + 1 != deque_bottom(deque);
-  bool taken = rota__deque_extract(deque, index);
-  if (is_buried)
-    pool_notify(seat->pool);
-  return taken;
-}
-
-static void run_inline_if_local(struct context *context, rota_task *task) {
-  struct seat *seat = context->seat;
-  if (!context->has_slot || !context_has_stack(context) || !take_from_local_queue(seat, task))
+  const struct seat *seat = rota__here.slot;
+  task->step = STEP_BODY;
+  if (task->delay && rota__delay_arm(task))
     return;
-  struct rota_context activation;
-  activation_begin(context, &activation, pool_scheduler(seat->pool));
-  rota__task_run(context, task, true);
-  activation_end(context, &activation);
-  seat_checkpoint(context, seat);
+  if (seat && task->frame.executor == seat->pool->default_group->executor &&
+      !(task->flags & (ROTA_TASK_FAIR | ROTA_TASK_LONG_RUNNING)))
+    prepend(local, task);
+  else
+    rota__task_deliver(task, 0);
 }
 
-/* Whether the task cannot end before the caller returns. */
-static bool depends_on_caller(const rota_task *task, const struct context *context) {
-  if (task->fn && atomic_load(&task->stage) != TASK_STARTED &&
-      (task->thread == context || frame_occupies(context->frame, task->frame.executor)))
-    return true;
-  bool has_children = atomic_load(&task->parts) > 0 && atomic_load(&task->stage) == TASK_STARTED;
-  for (const struct frame *frame = context->frame; frame; frame = frame->outer) {
-    const rota_task *own = frame->is_task ? container_of(frame, rota_task, frame) : NULL;
-    for (; own; own = has_children ? own->parent : NULL)
-      if (own == task)
-        return true;
+/* A local queue starts with its newest job, so those that go there are queued in reverse. */
+static NOINLINE void go_through(rota_task *ready, const struct callouts *callouts,
+                                unsigned admission) {
+  rota_task *local = NULL;
+  for (rota_task *task; (task = ready);) {
+    ready = task->next;
+    if (is_following(task))
+      continue_with(task, &local);
+    else
+      publish(task, &ready);
   }
-  return false;
+  for (rota_task *task; (task = local);) {
+    local = task->next;
+    rota__task_deliver(task, ADMIT_NESTED | (local || callouts->first ? 0 : admission));
+  }
 }
 
-static bool has_ended(void *task) {
-  return task_has_ended(task);
-}
-
-static int await_end(rota_task *task, uint64_t timeout_ms) {
-  struct context *context = this_context();
-  if (task_is_forked(task))
-    return ROTA_EFORKED;
-  if (timeout_ms == 0)
-    return ROTA_ETIMEDOUT;
-  uint64_t deadline = deadline_after(timeout_ms);
-  if (timeout_ms == ROTA_FOREVER)
-    run_inline_if_local(context, task);
-  if (task_has_ended(task) || rota__wait_briefly(context, has_ended, task))
-    return 0;
-  if (deadline == NEVER && depends_on_caller(task, context))
-    return task_has_ended(task) ? 0 : ROTA_EDEADLOCK;
-  struct waiter waiter;
-  struct wait_node node;
-  waiter_init(&waiter, context);
-  if (!rota__task_listen(task, &node, &waiter, 0))
-    return 0;
-  int outcome = rota__waiter_sleep(&waiter, deadline, (struct wait_reason){"task", task});
-  if (outcome == ROTA_ETIMEDOUT)
-    rota__wait_list_leave(&task->waiters, &node);
-  return outcome;
-}
-
-int rota_task_wait(rota_task *task, uint64_t timeout_ms, int *result) {
-  if (!task)
-    return ROTA_EINVAL;
-  int error = task_has_ended(task) ? 0 : await_end(task, timeout_ms);
-  if (!error && result)
-    *result = load_relaxed(&task->result);
-  return error;
+void rota__task_publish(rota_task *task, unsigned admission) {
+  struct strand *strand = this_strand();
+  const struct callout *cause = &task->callout;
+  struct callouts callouts;
+  rota_task *ready = NULL;
+  callouts_defer(strand, &callouts);
+  publish(task, &ready);
+  if (ready)
+    go_through(ready, &callouts, admission);
+  callouts_resume(strand, &callouts, cause);
 }

@@ -1,9 +1,9 @@
 /* Queueing a task's steps, and running them. */
-#include "runtime/scheduler/process.h"
+#include "runtime/os/float_mode.h"
 #include "runtime/scheduler/scheduler.h"
 #include "runtime/task/task.h"
 
-#include <rota/token.h>
+#include <string.h>
 
 static rota_executor *executor_of_step(const rota_task *task) {
   return task->step == STEP_DONE ? task->done_executor : task->frame.executor;
@@ -13,72 +13,47 @@ int rota__task_submit(rota_task *task, unsigned admission) {
   rota_executor *executor = executor_of_step(task);
   struct job job = {.arg = task, .owner = &rota__task_owner};
   if (unlikely(task->flags & ROTA_TASK_LONG_RUNNING) && task->step == STEP_BODY)
-    return rota__thread_start_dedicated(executor->scheduler, &job, admission);
-  const struct context *context = &rota__this_context;
+    return rota__threads_start_dedicated(&executor->scheduler->threads, &job,
+                                         admission & ADMIT_HELD);
   if (task->flags & ROTA_TASK_FAIR)
     admission &= ~(unsigned)ADMIT_NESTED;
-  else if (context->has_slot)
-    store_relaxed(&task->local_index, deque_bottom(&context->seat->deque));
+  else if (rota__here.slot)
+    store_relaxed(&task->local_index, deque_bottom(&rota__here.slot->deque));
   return executor->type->submit(executor, &job, admission);
 }
 
-/* User code runs in the task's frame, and outside any cascade: it may wait for what it ends. */
-struct interrupted {
-  struct frame *frame;
-  struct task_cascade *cascade;
-};
-
-static struct interrupted enter(struct context *context, struct frame *frame) {
-  struct interrupted interrupted = {context->frame, context->cascade};
-  context->frame = frame;
-  context->cascade = NULL;
-  return interrupted;
-}
-
-static struct interrupted enter_task(struct context *context, rota_task *task) {
-  task->frame.outer = context->frame;
-  return enter(context, &task->frame);
-}
-
-static void leave(struct context *context, struct interrupted interrupted) {
-  context->frame = interrupted.frame;
-  context->cascade = interrupted.cascade;
-}
-
-static void call_done_here(struct context *context, rota_task *task) {
-  struct interrupted interrupted = enter_task(context, task);
+static void call_done(rota_task *task, struct frame *frame) {
+  frame->outer = rota__here.frame;
+  rota__here.frame = frame;
   task->done(load_relaxed(&task->result), task->arg);
-  leave(context, interrupted);
+  rota__here.frame = frame->outer;
 }
 
 /* The function is over, or will never run. Returns whether the task is, too. */
-static bool end_body(struct context *context, rota_task *task, int result) {
+static bool end_body(rota_task *task, int result) {
   rota_executor *executor = task->frame.executor;
-  bool done_runs_here = task->done && !task->done_executor;
-  bool is_over = true;
-  bool was_periodic = task->flags & TASK_IS_PERIODIC;
   if (result)
     atomic_store(&task->result, result);
   if (unlikely(task->delay))
     rota__delay_end(task);
+  if (unlikely(task->inputs))
+    rota__input_withdraw(task->inputs->each);
   if (likely(atomic_load(&task->parts) == 1)) {
     store_relaxed(&task->parts, 0);
-  } else {
-    if (done_runs_here)
-      (void)executor->type->hold(executor, ADMIT_HELD);
-    is_over = atomic_fetch_sub(&task->parts, 1) == 1;
-    if (done_runs_here && is_over)
-      executor->type->unhold(executor);
+    return true;
   }
-  if (is_over && done_runs_here)
-    call_done_here(context, task);
-  if (was_periodic)
+  bool holds = task->done && !task->done_executor; /* for STEP_FINISH */
+  if (holds)
+    (void)executor->type->hold(executor, ADMIT_HELD);
+  atomic_store(&task->stage, TASK_RETURNED);
+  bool is_over = atomic_fetch_sub(&task->parts, 1) == 1;
+  if (holds && is_over)
     executor->type->unhold(executor);
   return is_over;
 }
 
 static bool may_start(rota_task *task) {
-  bool canceled = task->frame.token && rota_token_is_canceled(task->frame.token);
+  bool canceled = token_is_canceled(task->frame.token);
   uint8_t stage = TASK_PENDING;
   if (unlikely(task->flags & TASK_IS_PERIODIC) && !canceled)
     return atomic_load(&task->stage) == TASK_PENDING;
@@ -93,113 +68,134 @@ static int call(const rota_task *task) {
              : ((rota_task_fn)task->fn)(task->arg);
 }
 
-static NOINLINE int call_by_name(struct context *context, const rota_task *task) {
-  struct task_name outer = rota__roster_swap_name(&context->entry, rota__task_name(task->name));
+static void swap_task_name(struct strand *strand, uint64_t name[TASK_NAME_WORDS]) {
+  for (size_t i = 0; i < TASK_NAME_WORDS; i++) {
+    uint64_t before = load_relaxed(&strand->task_name[i]);
+    store_relaxed(&strand->task_name[i], name[i]);
+    name[i] = before;
+  }
+}
+
+static NOINLINE int call_by_name(const rota_task *task) {
+  uint64_t name[TASK_NAME_WORDS] = {0};
+  if (task->name)
+    memcpy(name, task->name, strnlen(task->name, sizeof name));
+  swap_task_name(rota__here.strand, name);
   unsigned span = trace_begin("task", task->name ? task->name : "task");
   int result = call(task);
   trace_end(span);
-  (void)rota__roster_swap_name(&context->entry, outer);
+  swap_task_name(rota__here.strand, name);
   return result;
 }
 
-int rota__task_call(struct context *context, rota_task *task) {
-  struct interrupted interrupted = enter_task(context, task);
-  int result = task->name || is_tracing() ? call_by_name(context, task) : call(task);
-  leave(context, interrupted);
-  task_returned(context);
+int rota__task_call(rota_task *task) {
+  struct frame *outer = task->frame.outer = rota__here.frame;
+  rota__here.frame = &task->frame;
+  int result = task->name || is_tracing() ? call_by_name(task) : call(task);
+  rota__here.frame = outer;
+  task_returned();
   return result;
 }
 
-void rota__task_end(struct context *context, rota_task *task, int result, unsigned admission) {
-  bool is_over = end_body(context, task, result);
-  undo_leftovers(context);
-  if (is_over)
-    rota__task_publish(context, task, admission);
-}
-
-void rota__task_run(struct context *context, rota_task *task, bool is_inline) {
-  int result = likely(may_start(task)) ? rota__task_call(context, task) : ROTA_ECANCELED;
-  if (unlikely(task->flags & TASK_IS_PERIODIC)) {
-    if (result == 0) {
-      rota__delay_arm(task);
-      return;
+void rota__task_end(rota_task *task, int result, unsigned admission) {
+  rota_executor *held = task->flags & TASK_IS_PERIODIC ? task->frame.executor : NULL;
+  if (end_body(task, result)) {
+    if (task->done && !task->done_executor) {
+      call_done(task, &task->frame);
+      undo_leftovers(rota__here.strand);
     }
+    rota__task_publish(task, admission);
+  }
+  if (unlikely(held))
+    held->type->unhold(held);
+}
+
+void rota__task_run(rota_task *task, bool is_inline) {
+  int result = likely(may_start(task)) ? rota__task_call(task) : ROTA_ECANCELED;
+  if (unlikely(task->flags & TASK_IS_PERIODIC)) {
+    if (result == 0 && rota__delay_arm(task))
+      return;
     uint8_t stage = TASK_PENDING;
     (void)atomic_compare_exchange_strong(&task->stage, &stage, TASK_STARTED);
   }
-  bool searches_next = !is_inline && context->has_slot && !context->activation->lent;
-  rota__task_end(context, task, result, searches_next ? ADMIT_LAST : 0);
+  bool searches_next = !is_inline && !rota__here.strand->context->runs_other_work;
+  rota__task_end(task, result, searches_next ? ADMIT_QUIETLY : 0);
 }
 
-static void run_step(struct context *context, const struct job *job) {
+static void run_step(const struct job *job) {
   rota_task *task = job->arg;
   if (likely(task->step == STEP_BODY)) {
-    rota__task_run(context, task, false);
+    rota__task_run(task, false);
   } else if (task->step == STEP_FINISH) {
-    call_done_here(context, task);
-    undo_leftovers(context);
-    rota__task_publish(context, task, 0);
+    call_done(task, &task->frame);
+    undo_leftovers(rota__here.strand);
+    rota__task_publish(task, 0);
   } else {
-    struct interrupted interrupted = enter(context, context->frame);
     task->done(load_relaxed(&task->result), task->arg);
-    leave(context, interrupted);
-    task_returned(context);
+    task_returned();
     rota_task_release(task);
   }
 }
 
 const struct job_owner rota__task_owner = {run_step};
 
-/* A user's executor would not take the step. The task still ends, and `done` still runs. */
+/* The executor would not take the step. The task still ends, and `done` still runs: here, and not
+ * as work of the task's own executor, which may be gone. */
 static void go_on_here(rota_task *task, int error) {
-  struct context *context = this_context();
-  if (task->step == STEP_BODY) {
-    uint8_t stage = TASK_PENDING;
-    bool canceled = !atomic_compare_exchange_strong(&task->stage, &stage, TASK_CANCELED);
-    if (end_body(context, task, canceled ? ROTA_ECANCELED : error))
-      rota__task_publish(context, task, 0);
+  uint8_t stage = TASK_PENDING;
+  if (task->step == STEP_BODY &&
+      !end_body(task, atomic_compare_exchange_strong(&task->stage, &stage, TASK_CANCELED)
+                          ? error
+                          : ROTA_ECANCELED))
     return;
+  if (task->done && (task->step == STEP_DONE || !task->done_executor)) {
+    struct frame frame = {.root = &frame, .token = task->frame.token};
+    uint64_t float_mode = float_mode_get();
+    call_done(task, &frame);
+    float_mode_set(float_mode);
   }
-  call_done_here(context, task);
-  if (task->step == STEP_FINISH)
-    rota__task_publish(context, task, 0);
-  else
+  if (task->step == STEP_DONE)
     rota_task_release(task);
+  else
+    rota__task_publish(task, 0);
 }
 
-static void deliver_now(void *task) {
-  rota__task_deliver(task, 0);
+static int submit_and_unhold(rota_task *task, unsigned admission) {
+  rota_executor *executor = executor_of_step(task);
+  bool keeps_hold = task->flags & TASK_IS_PERIODIC && task->step == STEP_BODY;
+  int error = rota__task_submit(task, admission | ADMIT_HELD);
+  if (!error && !keeps_hold)
+    executor->type->unhold(executor);
+  return error;
+}
+
+void rota__task_deliver_now(void *task) {
+  rota_executor *executor = executor_of_step(task);
+  int error = submit_and_unhold(task, 0);
+  if (error) {
+    go_on_here(task, error);
+    executor->type->unhold(executor);
+  }
+}
+
+static void deliver_in_callout(struct callout *callout) {
+  rota__task_deliver_now(container_of(callout, rota_task, callout));
 }
 
 static void deliver_again(struct chore *chore) {
-  deliver_now(container_of(chore, rota_task, chore));
-  rota__runtime_leave();
-}
-
-static void deliver_later(rota_task *task) {
-  /* With neither memory nor a thread, all that is left is to wait for one. */
-  while (rota__runtime_enter() != 0)
-    uv_sleep(1);
-  task->chore.retry = deliver_again;
-  rota__monitor_retry(&task->chore);
+  rota__task_deliver(container_of(chore, rota_task, chore), 0);
 }
 
 void rota__task_deliver(rota_task *task, unsigned admission) {
-  rota_executor *executor = executor_of_step(task);
-  const struct executor_type *type = executor->type;
-  if (unlikely(type->calls_user_code) && rota__monitor_is_caller()) {
-    if (rota__default_schedule(deliver_now, task) != 0)
-      deliver_later(task);
+  bool calls_user_code = executor_of_step(task)->type->calls_user_code;
+  int error = calls_user_code ? 0 : submit_and_unhold(task, admission);
+  if (likely(!calls_user_code && !error))
     return;
+  bool is_on_monitor = this_thread()->is_monitor && task->delay;
+  if (error == ROTA_ENOMEM || (is_on_monitor && !rota__delay_pass_to_worker(task))) {
+    rota__retry_later(&task->chore, deliver_again);
+  } else if (!is_on_monitor) {
+    task->callout.run = deliver_in_callout;
+    rota__call_out(&task->callout);
   }
-  bool keeps_hold = task->flags & TASK_IS_PERIODIC && task->step == STEP_BODY;
-  int error = rota__task_submit(task, admission | ADMIT_HELD);
-  if (unlikely(error) && !type->calls_user_code) {
-    deliver_later(task);
-    return;
-  }
-  if (unlikely(error))
-    go_on_here(task, error);
-  if (!keeps_hold)
-    type->unhold(executor);
 }

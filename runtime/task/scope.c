@@ -1,10 +1,10 @@
 /* Scopes. A spawned task is one cell in a deque, and nothing else. The owner counts its own spawns
  * and runs in a plain number; a thief counts what it finishes as credit, spends that on its own
  * spawns, and settles with the shared count only when it leaves the scope. */
-#include "runtime/scheduler/current.h"
+#include "runtime/os/guards.h"
 #include "runtime/pool/guest.h"
-#include "runtime/scheduler/scheduler.h"
 #include "runtime/pool/suspend.h"
+#include "runtime/scheduler/default.h"
 #include "runtime/task/cancel.h"
 #include "runtime/task/join.h"
 
@@ -14,24 +14,28 @@
 struct scope {
   /* Fixed between waits, but for cancellation. */
   struct frame frame;
-  const struct context *owner;
+  const struct strand *owner;
   uintptr_t origin;
+  uint64_t float_mode;
   void *apart_from_join[CACHE_LINE / sizeof(void *) - 1];
 
   struct join join;
   void *apart_from_count[CACHE_LINE / sizeof(void *) - 1];
 
-  /* The owner's thread's alone. */
+  /* The owner's alone. */
   int64_t own_count;
-  uint32_t first_index; /* in the local queue; its jobs are seldom below this */
+  uint32_t first, end; /* of the indices in its local queue at which it has spawned */
 } __attribute__((may_alias));
 
 _Static_assert(sizeof(struct scope) <= sizeof(rota_scope), "rota_scope is too small");
 
+/* The caller restores its own floating-point mode. */
 static inline bool call_unless_canceled(struct scope *scope, const struct job *job) {
   if (unlikely(frame_is_canceled(&scope->frame)))
     return false;
-  int result = ((rota_task_fn)job->fn)(job->arg);
+  int result;
+  float_mode_set(scope->float_mode);
+  NO_UNWINDING(result = ((rota_task_fn)job->fn)(job->arg));
   if (unlikely(result))
     rota__frame_stop(&scope->frame, result);
   return true;
@@ -39,68 +43,91 @@ static inline bool call_unless_canceled(struct scope *scope, const struct job *j
 
 /* A job that came through the FIFO may hold a reference on its group (see visit.h). That is the
  * default group, which lasts as long as its scheduler, so the reference need not be dropped. */
-static inline void run_task(struct context *context, struct scope *scope, const struct job *job) {
+static inline void run_task(struct scope *scope, const struct job *job) {
   if (likely(call_unless_canceled(scope, job)))
-    task_returned(context);
+    task_returned();
 }
 
 /* Goes on with the scope's jobs for as long as they are the newest in the local queue. */
-static void run_stolen(struct context *context, const struct job *job) {
+static void run_stolen(const struct job *job) {
   struct scope *scope = container_of(job->owner, struct scope, join.owner);
-  struct seat *seat = context->seat;
-  struct frame *frame = context->frame;
-  const struct job_owner *serving = context->serving;
-  int64_t credit = context->credit;
-  context->frame = &scope->frame;
-  context_serve(context, job->owner);
-  context->credit = 0;
+  struct strand *strand = rota__here.strand;
+  struct seat *seat = rota__here.slot;
+  struct frame *frame = rota__here.frame;
+  const struct job_owner *serving = rota__here.serving;
+  int64_t credit = strand->credit;
+  rota__here.frame = &scope->frame;
+  serve(job->owner);
+  strand->credit = 0;
   struct job next = *job;
   unsigned span = trace_begin("task", "scope");
   do {
-    run_task(context, scope, &next);
-    context->credit++;
+    run_task(scope, &next);
+    strand->credit++;
   } while (!load_relaxed(&seat->pool->signals) && deque_owner_size(&seat->deque) > 0 &&
            deque_pop_for(&seat->deque, job->owner, &next));
   trace_end(span);
-  rota__join_finish(&scope->join, context->credit);
-  context->frame = frame;
-  context_serve(context, serving);
-  context->credit = credit;
+  rota__join_finish(&scope->join, strand->credit);
+  rota__here.frame = frame;
+  serve(serving);
+  strand->credit = credit;
 }
 
 void rota_scope_init(rota_scope *storage, rota_token *token) {
   if (!storage)
     return;
   struct scope *scope = (struct scope *)storage;
-  struct context *context = &rota__this_context;
-  frame_init_nested(&scope->frame, context->frame, token);
-  scope->owner = context;
-  scope->origin = (uintptr_t)context->serving;
+  scope->owner = this_strand();
+  scope->float_mode = float_mode_get();
+  frame_init_nested(&scope->frame, rota__here.frame, token);
+  scope->origin = (uintptr_t)rota__here.serving;
   scope->join.owner.run = run_stolen;
   atomic_init(&scope->join.state, 0);
   scope->own_count = 0;
-  scope->first_index = context->local ? deque_bottom(&context->local->deque) : 0;
+  scope->first = scope->end = 0;
 }
 
-static inline void count_spawn(struct context *context, struct scope *scope) {
-  if (likely(scope->owner == context))
+/* Returns whether the caller is the owner. */
+static inline bool count_spawn(struct scope *scope) {
+  struct strand *strand = rota__here.strand;
+  if (likely(scope->owner == strand))
     scope->own_count++;
-  else if (context->serving == &scope->join.owner && context->credit > 0)
-    context->credit--;
+  else if (rota__here.serving == &scope->join.owner && strand->credit > 0)
+    strand->credit--;
   else
     atomic_fetch_add(&scope->join.state, 2);
+  return scope->owner == strand;
 }
 
-static bool queue_anywhere(struct context *context, const struct job *job) {
-  rota_scheduler *scheduler;
-  if (current_scheduler(context, &scheduler) != 0)
-    return false;
-  if (!own_slot(scheduler) && !rota__guest_sit(context, scheduler))
-    return rota__group_submit(&scheduler->default_group.executor, job, 0) == 0;
-  if (!deque_push(&context->seat->deque, job))
-    return false;
-  pool_notify(&scheduler->pool);
-  return true;
+static inline void note_index(struct scope *scope, uint32_t index) {
+  if (scope->first == scope->end || index_is_before(index, scope->first))
+    scope->first = index;
+  scope->end = index + 1;
+}
+
+static int queue_on(rota_scheduler *scheduler, void *arg) {
+  const struct job *job = arg;
+  struct scope *scope = container_of(job->owner, struct scope, join.owner);
+  if (!own_slot(&scheduler->pool) && !rota__guest_sit(&scheduler->pool))
+    return rota__group_submit(&scheduler->default_group.executor, job, 0);
+  struct seat *seat = this_thread()->seat;
+  if (scope->owner == rota__here.strand)
+    note_index(scope, deque_bottom(&seat->deque));
+  if (!deque_push(&seat->deque, job))
+    return ROTA_ENOMEM;
+  seat_announce(seat);
+  return 0;
+}
+
+static NOINLINE void run_at_once(struct scope *scope, const struct job *job) {
+  struct frame *frame = rota__here.frame;
+  uint64_t float_mode = float_mode_get();
+  rota__here.frame = &scope->frame;
+  nest_float_mode(scope->float_mode);
+  (void)call_unless_canceled(scope, job);
+  rota__here.frame = frame;
+  float_mode_set(float_mode);
+  rota__join_finish(&scope->join, 1);
 }
 
 static NOINLINE void spawn_slowly(struct scope *scope, rota_task_fn fn, void *arg) {
@@ -110,30 +137,25 @@ static NOINLINE void spawn_slowly(struct scope *scope, rota_task_fn fn, void *ar
     rota__frame_stop(&scope->frame, ROTA_EINVAL);
     return;
   }
-  struct context *context = this_context();
   struct job job = {(job_fn)fn, arg, &scope->join.owner, scope->origin};
-  count_spawn(context, scope);
-  if (queue_anywhere(context, &job))
-    return;
-  struct frame *frame = context->frame;
-  context->frame = &scope->frame;
-  (void)call_unless_canceled(scope, &job);
-  context->frame = frame;
-  rota__join_finish(&scope->join, 1);
+  (void)this_strand();
+  (void)count_spawn(scope);
+  if (try_current_scheduler(queue_on, &job) != 0)
+    run_at_once(scope, &job);
 }
 
 void rota_scope_spawn(rota_scope *storage, rota_task_fn fn, void *arg) {
   struct scope *scope = (struct scope *)storage;
-  struct context *context = &rota__this_context;
-  struct seat *seat = context->local;
+  struct seat *seat = rota__here.local;
   uint32_t size = seat ? deque_owner_size(&seat->deque) : 0;
   if (unlikely(size == 0 || size >= seat->deque.room || !scope || !fn)) {
     spawn_slowly(scope, fn, arg);
     return;
   }
-  count_spawn(context, scope);
+  if (count_spawn(scope))
+    note_index(scope, deque_bottom(&seat->deque));
   deque_append(&seat->deque, &(struct job){(job_fn)fn, arg, &scope->join.owner, scope->origin});
-  pool_notify(seat->pool);
+  pool_notify(seat->pool); /* a seat that has jobs is listed already */
 }
 
 void rota_scope_cancel(rota_scope *storage) {
@@ -141,108 +163,77 @@ void rota_scope_cancel(rota_scope *storage) {
     rota__frame_stop(&((struct scope *)storage)->frame, ROTA_ECANCELED);
 }
 
-/* A search for the scope's jobs under other jobs. It sweeps down from the newest, then over what
- * has been pushed meanwhile, and so on, so that it looks at each cell once. */
-struct dig {
-  bool has_begun, is_deep;
-  uint32_t start, cursor, end; /* of this sweep */
-};
-
-static NOINLINE bool dig_out(struct seat *seat, const struct scope *scope, struct dig *dig,
-                             struct job *job) {
-  struct deque *deque = &seat->deque;
-  if (!dig->has_begun) {
-    /* Older jobs are looked through only as a last resort. */
-    bool is_shallow = !dig->is_deep && deque_holds(deque, scope->first_index);
-    *dig = (struct dig){.has_begun = true,
-                        .start = is_shallow ? scope->first_index : deque_top(deque)};
-  }
-  for (;;) {
-    while (dig->cursor != dig->end && deque_holds(deque, --dig->cursor)) {
-      *job = deque_cell_read(deque_cell_at(deque, dig->cursor));
-      if (job->owner != &scope->join.owner)
-        continue;
-      bool taken = rota__deque_extract(deque, dig->cursor);
-      pool_notify(seat->pool);
-      return taken;
-    }
-    uint32_t bottom = deque_bottom(deque);
-    if ((int32_t)(bottom - dig->start) <= 0)
+/* Finishes one range of indices before it starts on what has been spawned meanwhile, so that it
+ * looks at each cell once. */
+static NOINLINE bool dig_for_job(struct scope *scope, struct dig *dig, struct job *job) {
+  while (!rota__dig(dig, &scope->join.owner, NULL, job)) {
+    if (dig->is_on || scope->first == scope->end)
       return false;
-    *dig = (struct dig){.has_begun = true, .start = bottom, .cursor = bottom, .end = dig->start};
+    *dig = dig_between(scope->first, scope->end);
+    scope->first = scope->end;
   }
+  return true;
 }
 
-/* Runs those of the scope's jobs that are in the local queue. Returns whether there were any. */
-static inline bool run_own(struct context *context, struct scope *scope, bool digs_deep) {
-  struct seat *seat = context->seat;
-  struct frame *frame = context->frame;
-  struct rota_context activation;
-  struct dig dig;
-  dig.has_begun = false;
-  dig.is_deep = digs_deep;
-  bool ran = false;
+/* Runs those of the scope's jobs that are in the local queue. */
+static inline void run_own(struct scope *scope, struct dig *dig) {
+  struct seat *seat = rota__here.slot;
+  struct frame *frame = rota__here.frame;
+  struct rota_context context;
   struct job job;
-  activation_begin(context, &activation, pool_scheduler(seat->pool));
-  context->frame = &scope->frame;
+  uint64_t float_mode = float_mode_get();
+  context_begin(rota__here.strand, &context, pool_scheduler(seat->pool));
+  rota__here.frame = &scope->frame;
+  nest_float_mode(scope->float_mode);
   while (likely(deque_pop_for(&seat->deque, &scope->join.owner, &job)) ||
-         dig_out(seat, scope, &dig, &job)) {
-    run_task(context, scope, &job);
-    ran = true;
+         dig_for_job(scope, dig, &job)) {
+    run_task(scope, &job);
     if (join_is_done(&scope->join, --scope->own_count))
       break;
-    seat_checkpoint(context, seat);
+    seat_heed_signals(seat);
   }
-  context->frame = frame;
-  activation_end(context, &activation);
-  return ran;
+  rota__here.frame = frame;
+  context_end(rota__here.strand, &context);
+  float_mode_set(float_mode);
 }
 
-static inline void complete(struct context *context, struct scope *scope) {
-  for (bool digs_deep = false; !join_is_done(&scope->join, scope->own_count);) {
-    bool ran =
-        context->has_slot && context_has_stack(context) && run_own(context, scope, digs_deep);
-    if (!ran && digs_deep && rota__join_await(context, &scope->join, scope->own_count))
-      return;
-    digs_deep = !ran;
+static inline void complete(struct scope *scope) {
+  struct dig dig;
+  dig.is_on = false;
+  for (bool is_done = join_is_done(&scope->join, scope->own_count); !is_done;) {
+    if (likely(rota__here.slot && strand_has_stack(rota__here.strand)) || rota__may_run_own_jobs())
+      run_own(scope, &dig);
+    if (likely(join_is_done(&scope->join, scope->own_count)))
+      break;
+    bool has_left_jobs = this_thread()->seat && (dig.is_on || scope->first != scope->end);
+    NO_UNWINDING(is_done = rota__join_await(&scope->join, scope->own_count, has_left_jobs));
   }
 }
 
-static NOINLINE void complete_from_outside(struct context *context, struct scope *scope) {
-  if (context->seat && !join_is_done(&scope->join, scope->own_count) &&
-      rota__guest_enter(context, pool_scheduler(context->seat->pool)))
-    complete(context, scope);
-  else {
-    rota__guest_leave(context);
-    complete(context, scope);
-  }
-  rota__guest_leave(context);
-}
-
-static NOINLINE int check_caller(const struct context *context, const struct scope *scope) {
-  for (const struct frame *frame = context->frame; frame; frame = frame->outer)
+static NOINLINE int check_caller(const struct scope *scope) {
+  for (const struct frame *frame = rota__here.frame; frame; frame = frame->outer)
     if (frame == &scope->frame)
       return ROTA_EDEADLOCK;
-  return scope->owner == context ? 0 : ROTA_EINVAL;
+  return scope->owner == rota__here.strand ? 0 : ROTA_EINVAL;
 }
 
 int rota_scope_wait(rota_scope *storage) {
   if (!storage)
     return ROTA_EINVAL;
   struct scope *scope = (struct scope *)storage;
-  struct context *context = &rota__this_context;
-  if (unlikely(scope->owner != context || scope->frame.outer != context->frame)) {
-    int error = check_caller(context, scope);
+  if (unlikely(scope->owner != rota__here.strand || scope->frame.outer != rota__here.frame)) {
+    int error = check_caller(scope);
     if (error)
       return error;
   }
-  if (likely(context->has_slot))
-    complete(context, scope);
-  else
-    complete_from_outside(this_context(), scope);
+  bool had_slot = rota__here.slot;
+  complete(scope);
+  if (unlikely(!had_slot))
+    rota__guest_leave();
 
   store_relaxed(&scope->join.state, 0);
   scope->own_count = 0;
+  scope->first = scope->end;
   int outcome = frame_outcome(&scope->frame);
   if (unlikely(outcome))
     atomic_store(&scope->frame.stop, 0);

@@ -1,117 +1,74 @@
 /* Accepting a task, and its handle. Whatever can fail is done before the task can run, so that a
  * refused task leaves no trace. */
 #include "policy/settings.h"
-#include "runtime/scheduler/current.h"
-#include "runtime/scheduler/scheduler.h"
+#include "runtime/scheduler/default.h"
+#include "runtime/task/submit.h"
 #include "runtime/task/task.h"
 
 #include <rota/executor.h>
-#include <rota/token.h>
-
-#include <stdlib.h>
-#include <string.h>
 
 #define PUBLIC_FLAGS (ROTA_TASK_FAIR | ROTA_TASK_LONG_RUNNING | ROTA_TASK_ATTACHED)
 
 struct request {
+  rota_task **out;
   job_fn fn;
   void *arg;
+  const rota_task_options *options;
   rota_task *after;
   uint64_t period_ms;
 };
 
-rota_task *rota__task_make(struct context *context, uint32_t references) {
-  rota_task *task = rota__block_alloc(&context->blocks);
-  if (!task)
-    return NULL;
-  /* In parts, since gcc clears anything larger with a string instruction that is slow to start. */
-  for (size_t cleared = 0; cleared < BLOCK_SIZE; cleared += BLOCK_SIZE / 3) {
-    memset((char *)task + cleared, 0, BLOCK_SIZE / 3);
-    __asm__ volatile("" ::: "memory");
-  }
-  task->frame.is_task = true;
-  atomic_init(&task->references, references);
-  atomic_init(&task->parts, 1);
-  task->forks = (uint8_t)rota__generation;
-  return task;
-}
-
-static void destroy(rota_task *task) {
-  if (task->frame.token)
-    rota_token_release(task->frame.token);
-  if (task->delay)
-    free(task->delay);
-  rota__block_free(&this_context()->blocks, task);
-}
-
-void rota_task_reference(rota_task *task) {
-  if (task)
-    atomic_fetch_add(&task->references, 1);
-}
-
-void rota_task_release(rota_task *task) {
-  /* The last holder needs no locked instruction. */
-  if (task && (atomic_load(&task->references) == 1 || atomic_fetch_sub(&task->references, 1) == 1))
-    destroy(task);
-}
-
 /* The running task with a handle, looking through the frames that only move work elsewhere. */
-static rota_task *running_task(const struct context *context) {
-  struct frame *frame = context->frame;
-  while (frame && frame->inherits && frame->executor)
+static rota_task *running_task(void) {
+  struct frame *frame = rota__here.frame;
+  while (frame && frame->root != frame && frame->executor)
     frame = frame->outer;
   rota_task *task = frame && frame->is_task ? container_of(frame, rota_task, frame) : NULL;
   return task && load_relaxed(&task->parts) > 0 ? task : NULL;
 }
 
-static void on_earlier_task_ended(struct task_listener *listener, int result) {
-  rota_task *task = container_of(listener, rota_task, listener);
-  const struct task_cascade *cascade = rota__this_context.cascade;
-  task->earlier_result = result;
-  if (task->delay)
-    rota__delay_arm(task);
-  else
-    rota__task_deliver(task, ADMIT_NESTED | (cascade ? cascade->admission : 0));
-}
-
 /* Queues the task, or takes a hold if it is to be queued later. */
-static int admit(rota_task *task, bool later, uint64_t room_timeout_ms) {
-  rota_executor *executor = task->frame.executor;
+static int offer(rota_executor *executor, void *arg) {
+  rota_task *task = arg;
   unsigned bounded = task->flags & ROTA_TASK_LONG_RUNNING ? 0 : ADMIT_BOUNDED;
-  for (uint64_t deadline = 0;;) {
-    int error = later ? executor->type->hold(executor, bounded)
-                      : rota__task_submit(task, bounded | ADMIT_NESTED);
-    if (likely(error != ROTA_EFULL))
-      return error;
-    if (!deadline)
-      deadline = deadline_after(room_timeout_ms);
-    if ((error = rota__executor_await_room(executor, deadline)))
-      return error;
-  }
+  return task->delay || task->inputs ? executor->type->hold(executor, bounded)
+                                     : rota__task_submit(task, bounded | ADMIT_NESTED);
 }
 
-static int take_on(rota_task *task, const struct request *request,
-                   const rota_task_options *options) {
+static void start_waiting(rota_task *task) {
+  if (task->inputs && !rota__inputs_follow(task))
+    return;
+  task->step = STEP_BODY;
+  if (!task->delay || !rota__delay_arm(task))
+    rota__task_deliver(task, ADMIT_NESTED);
+}
+
+static int admit(rota_task *task, const struct request *request) {
+  const rota_task_options *options = request->options;
+  if (request->after && !rota__inputs_make(task, &request->after, 1))
+    return ROTA_ENOMEM;
+  int error = options->delay_ms || request->period_ms || (request->after && task->frame.token)
+                  ? rota__delay_create(task, options->delay_ms, request->period_ms)
+                  : 0;
+  bool waits = task->delay || task->inputs;
+  if (!error && unlikely((error = offer(task->frame.executor, task)) == ROTA_EFULL))
+    error = rota__offer_when_room(task->frame.executor, options->room_timeout_ms, offer, task);
+  if (error && task->delay)
+    rota__delay_end(task);
+  if (!error && waits)
+    start_waiting(task);
+  return error;
+}
+
+static int take_on(rota_task *task, const struct request *request) {
   rota_executor *done_executor = task->done_executor;
-  bool delayed = options->delay_ms || request->period_ms;
   int error = done_executor ? done_executor->type->hold(done_executor, 0) : 0;
   if (error)
     return error;
   if (task->parent)
     atomic_fetch_add(&task->parent->parts, 1);
-  if (delayed)
-    error = rota__delay_create(task, options->delay_ms, request->period_ms);
-  if (!error && !(error = admit(task, delayed || request->after, options->room_timeout_ms))) {
-    if (request->after) {
-      task->listener.notify = on_earlier_task_ended;
-      rota__task_add_listener(request->after, &task->listener);
-    } else if (delayed) {
-      rota__delay_arm(task);
-    }
+  if (likely(!(error = admit(task, request))))
     return 0;
-  }
-  if (task->delay)
-    rota__delay_end(task);
   if (task->parent)
     atomic_fetch_sub(&task->parent->parts, 1);
   if (done_executor)
@@ -138,19 +95,20 @@ static int start_unrecorded(rota_executor *executor, const struct job *job,
   return error;
 }
 
-static int start_on(struct context *context, rota_executor *executor, rota_task **out,
-                    const struct request *request, const rota_task_options *options) {
+static int start_on(rota_executor *executor, const struct request *request) {
+  const rota_task_options *options = request->options;
+  rota_task **out = request->out;
   const struct job_owner *route =
       out || !executor->scheduler ? NULL : reply_route(request, options);
   if (route)
     return start_unrecorded(executor, &(struct job){request->fn, request->arg, route, 0},
                             options->done_executor);
-  rota_task *parent = options->flags & ROTA_TASK_ATTACHED ? running_task(context) : NULL;
+  rota_task *parent = options->flags & ROTA_TASK_ATTACHED ? running_task() : NULL;
   if ((options->flags & ROTA_TASK_ATTACHED && !parent) ||
       (options->flags & ROTA_TASK_LONG_RUNNING &&
        executor != rota_scheduler_executor(executor->scheduler)))
     return ROTA_EINVAL;
-  rota_task *task = rota__task_make(context, out ? 2 : 1);
+  rota_task *task = rota__task_make(out ? 2 : 1);
   if (!task)
     return ROTA_ENOMEM;
   task->frame.executor = executor;
@@ -169,7 +127,7 @@ static int start_on(struct context *context, rota_executor *executor, rota_task 
   rota_task *before = out ? *out : NULL;
   if (out)
     *out = task;
-  int error = take_on(task, request, options);
+  int error = take_on(task, request);
   if (unlikely(error)) {
     if (out) {
       *out = before;
@@ -180,33 +138,25 @@ static int start_on(struct context *context, rota_executor *executor, rota_task 
   return error;
 }
 
-static inline int start(rota_task **out, const struct request *request,
-                        const rota_task_options *options) {
+static int start_on_scheduler(rota_scheduler *scheduler, void *request) {
+  return start_on(&scheduler->default_group.executor, request);
+}
+
+static inline int start(struct request *request) {
   static const rota_task_options defaults;
+  const rota_task_options *options = request->options;
   if (!options)
-    options = &defaults;
+    options = request->options = &defaults;
   else if (options->flags & ~(unsigned)PUBLIC_FLAGS || !ALL_ZERO(options->reserved))
     return ROTA_EINVAL;
   if (!request->fn)
     return ROTA_EINVAL;
-  struct context *context = this_context();
-  for (rota_executor *executor = options->executor;; executor = NULL) {
-    rota_scheduler *scheduler;
-    int error = executor ? 0 : current_scheduler(context, &scheduler);
-    if (error)
-      return error;
-    if (!executor)
-      executor = &scheduler->default_group.executor;
-    error = start_on(context, executor, out, request, options);
-    /* ROTA_ECLOSED may also be the answer of `done_executor`. */
-    if (likely(!current_has_ended(context, error)) || options->executor ||
-        scheduler_is_referenced(executor->scheduler))
-      return error;
-  }
+  return options->executor ? start_on(options->executor, request)
+                           : on_current_scheduler(start_on_scheduler, request);
 }
 
 int rota_task_start(rota_task **out, rota_task_fn fn, void *arg, const rota_task_options *options) {
-  return start(out, &(struct request){.fn = (job_fn)fn, .arg = arg}, options);
+  return start(&(struct request){out, (job_fn)fn, arg, options, NULL, 0});
 }
 
 int rota_task_then(rota_task **out, rota_task *after, rota_then_fn fn, void *arg,
@@ -215,15 +165,14 @@ int rota_task_then(rota_task **out, rota_task *after, rota_then_fn fn, void *arg
     return ROTA_EINVAL;
   if (task_is_forked(after))
     return ROTA_EFORKED;
-  return start(out, &(struct request){.fn = (job_fn)fn, .arg = arg, .after = after}, options);
+  return start(&(struct request){out, (job_fn)fn, arg, options, after, 0});
 }
 
 int rota_task_every(rota_task **out, uint64_t period_ms, rota_task_fn fn, void *arg,
                     const rota_task_options *options) {
   if (period_ms == 0)
     return ROTA_EINVAL;
-  return start(out, &(struct request){.fn = (job_fn)fn, .arg = arg, .period_ms = period_ms},
-               options);
+  return start(&(struct request){out, (job_fn)fn, arg, options, NULL, period_ms});
 }
 
 int rota_task_cancel(rota_task *task) {
@@ -237,7 +186,6 @@ int rota_task_cancel(rota_task *task) {
     return ROTA_EBUSY;
   if (task->flags & TASK_IS_PERIODIC)
     rota__frame_stop(&task->frame, ROTA_ECANCELED); /* for the run that it may be in */
-  if (task->delay)
-    rota__delay_cut_short(task);
+  rota__task_cut_short(task);
   return 0;
 }
