@@ -45,6 +45,10 @@ void rota__monitor_call(struct duty *duty) {
   wake();
 }
 
+bool rota__monitor_is_idle(void) {
+  return !atomic_load(&monitor.calls.newest) && atomic_load(&monitor.nap) % 2 == 1;
+}
+
 static void schedule(struct duty *duty, uint64_t time) {
   struct heap *duties = &monitor.duties[duty->is_timer];
   if (heap_node_is_in(&duty->due) && duty->due.time <= time)

@@ -29,6 +29,9 @@ static inline bool duty_end(struct duty *duty) {
   return !atomic_exchange(&duty->is_called, true);
 }
 
+/* Whether it has done all that was due when this was called. */
+bool rota__monitor_is_idle(void);
+
 /* For runtime.c, under its lock. The first returns 0, ROTA_ENOMEM or ROTA_ETHREAD. */
 int rota__monitor_start(void);
 void rota__monitor_stop(void);

@@ -64,7 +64,7 @@ void rota__runtime_leave(void) {
   atomic_fetch_sub(&runtime.users[this_thread()->shard].count, 1);
 }
 
-void rota__runtime_stop_if_unused(void) {
+static bool try_to_stop(void) {
   lock(&runtime.lock);
   enum phase phase = RUNTIME_RUNNING;
   if (atomic_compare_exchange_strong(&runtime.phase, &phase, RUNTIME_STOPPING)) {
@@ -79,7 +79,18 @@ void rota__runtime_stop_if_unused(void) {
       rota__machine_stop();
     }
   }
+  bool is_stopped = atomic_load(&runtime.phase) == RUNTIME_STOPPED;
   unlock(&runtime.lock);
+  return is_stopped;
+}
+
+void rota__runtime_stop_if_unused(uint64_t deadline) {
+  deadline = earlier(deadline, uv_hrtime() + STALLED_AFTER);
+  for (uint64_t since = 0;; (void)rota__back_off(&since)) {
+    bool is_last_try = rota__monitor_is_idle() || uv_hrtime() >= deadline;
+    if (try_to_stop() || is_last_try)
+      return;
+  }
 }
 
 static uint64_t retry_chores(struct duty *duty, uint64_t now) {

@@ -10,7 +10,9 @@
 int rota__runtime_enter(void);
 void rota__runtime_leave(void);
 
-void rota__runtime_stop_if_unused(void);
+/* A user may be a timer that is firing or has been cut short. So until `deadline`, this waits for
+ * the monitor to finish what it has in hand. */
+void rota__runtime_stop_if_unused(uint64_t deadline);
 
 /* Something that could not be finished now, and must not be lost. */
 struct chore {
