@@ -25,12 +25,17 @@ ROTA_API void rota_token_reference(rota_token *token);
 /** Drops a reference. That does not cancel the token. */
 ROTA_API void rota_token_release(rota_token *token);
 
-/** Cancels the token and its descendants for good, then runs their callbacks on this thread. */
+/**
+ * Cancels the token and its descendants for good, then runs their callbacks on this thread. Of
+ * cancellations that overlap, each returns with all its tokens canceled, and one runs each
+ * callback.
+ */
 ROTA_API void rota_token_cancel(rota_token *token);
 
 /**
  * Cancels the token after `ms`, unless it is freed first. Of several deadlines the earliest
- * counts. The callbacks then run on the default scheduler.
+ * counts. The callbacks then start on the default scheduler, however busy that is. If one of them
+ * is slow, the rest start beside it.
  * @return 0, ROTA_ENOMEM or ROTA_ETHREAD.
  */
 ROTA_API int rota_token_cancel_after(rota_token *token, uint64_t ms);
@@ -48,7 +53,8 @@ ROTA_API int rota_token_register(rota_token *token, rota_token_callback **out, r
 
 /**
  * Frees a callback. Once this returns the callback is not running and never will, so it waits for
- * one that is running, unless the callback itself is the caller.
+ * one that is running, unless the caller is that callback, or a fork or scope task of it. If
+ * running callbacks unregister each other, one call does not wait, and ROTA_EDEADLOCK is reported.
  */
 ROTA_API void rota_token_unregister(rota_token_callback *callback);
 

@@ -1,5 +1,6 @@
 /* Timers are on time: however busy a scheduler is, and whatever else the monitor has to do. */
 #include "tests/isolation/load.h"
+#include "tests/runtime/census.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -56,6 +57,56 @@ static void a_deadlines_callback_starts_while_earlier_ones_still_run(void **stat
   gate_open(&scene.go);
   for (size_t i = 0; i < COUNT_OF(alarms); i++)
     drop_alarm(alarms[i]);
+}
+
+static void a_deadlines_callback_starts_while_its_fellows_still_run(void **state UNUSED) {
+  rota_token *token = NULL;
+  rota_token_callback *callbacks[2 * CPUS + 1];
+  assert_int_equal(rota_token_create(&token, NULL), 0);
+  for (size_t i = 0; i < COUNT_OF(callbacks); i++)
+    assert_int_equal(rota_token_register(token, &callbacks[i], compute_until_go, NULL), 0);
+  assert_int_equal(rota_token_cancel_after(token, 1), 0);
+  assert_true(latch_wait(&scene.started, COUNT_OF(callbacks)));
+  gate_open(&scene.go);
+  for (size_t i = 0; i < COUNT_OF(callbacks); i++)
+    rota_token_unregister(callbacks[i]);
+  rota_token_release(token);
+}
+
+/* A deadline that is over may still be in the monitor's hands when rota_shutdown is called. */
+
+static void assert_shutdown_stops_the_monitor(void) {
+  assert_int_equal(rota_shutdown(patience_ms()), 0);
+  eventually(take_census().threads == 0);
+}
+
+static void release_token(void *token) {
+  rota_token_release(token);
+}
+
+static void a_deadline_freed_in_the_background_does_not_keep_the_monitor(void **state UNUSED) {
+  for (int round = 0; round < 10; round++) {
+    rota_token *token = NULL;
+    assert_int_equal(rota_token_create(&token, NULL), 0);
+    assert_int_equal(rota_token_cancel_after(token, HOUR_MS), 0);
+    rota_scheduler *background = new_scheduler(&(rota_policy){.priority = ROTA_PRIORITY_LOW});
+    run_as_task(background, release_token, token);
+    finish_scheduler(background);
+    assert_shutdown_stops_the_monitor();
+  }
+}
+
+static void a_deadline_that_has_just_expired_does_not_keep_the_monitor(void **state UNUSED) {
+  static rota_token *tokens[50 * 1000];
+  for (size_t i = 0; i < COUNT_OF(tokens); i++)
+    assert_int_equal(rota_token_create(&tokens[i], tokens[0]), 0);
+  assert_int_equal(rota_token_cancel_after(tokens[0], 0), 0);
+  eventually(rota_token_is_canceled(tokens[0]));
+  assert_shutdown_stops_the_monitor();
+  for (size_t i = 0; i < COUNT_OF(tokens); i++) {
+    assert_true(rota_token_is_canceled(tokens[i]));
+    rota_token_release(tokens[i]);
+  }
 }
 
 /* A dump whose stream takes nothing for now, as a full pipe does. This stream stalls at each write,
@@ -239,6 +290,9 @@ int main(int argc, char **argv) {
       ON_CPUS(a_deadlines_callback_starts_while_every_default_slot_is_held, 2),
       ON_CPUS(a_deadlines_callback_goes_ahead_of_a_backlog, 2),
       ON_CPUS(a_deadlines_callback_starts_while_earlier_ones_still_run, 2),
+      ON_CPUS(a_deadlines_callback_starts_while_its_fellows_still_run, 2),
+      ON_CPUS(a_deadline_freed_in_the_background_does_not_keep_the_monitor, 2),
+      ON_CPUS(a_deadline_that_has_just_expired_does_not_keep_the_monitor, 2),
       ON_CPUS(timers_fire_while_a_dump_waits_for_its_stream, 2),
       ON_CPUS(timers_fire_while_a_deadline_cancels_a_huge_tree, 2),
       ON_CPUS(ending_40000_schedulers_is_cheap_and_lets_timers_fire, 2),

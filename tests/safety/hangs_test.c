@@ -16,13 +16,18 @@ static struct link {
 static size_t link_count;
 static struct latch running, unregistering, early_returns;
 
+static bool starts_together; /* by spinning, so that the unregisters race */
+static void (*unregister)(rota_token_callback *callback) = rota_token_unregister;
+
 static void unregister_next(void *arg) {
   struct link *link = arg;
   latch_arrive(&running);
+  if (starts_together)
+    latch_spin(&running, link_count);
   await_arrivals(&running, link_count);
   if (link->next) {
     latch_arrive(&unregistering);
-    rota_token_unregister(link->next->callback);
+    unregister(link->next->callback);
     if (!link->next->has_finished)
       latch_arrive(&early_returns);
   } else {
@@ -88,6 +93,33 @@ static void cycle_of_unregisters_in_tasks_is_broken_once_and_reported(void **sta
   run_links(true, cancel_in_tasks);
 }
 
+static void cycle_whose_unregisters_race_is_broken_once(void **state UNUSED) {
+  starts_together = true;
+  for (size_t round = scaled(50); round > 0; round--)
+    run_links(true, cancel_on_threads);
+  starts_together = false;
+}
+
+static void unregister_argument(void *callback) {
+  rota_token_unregister(callback);
+}
+
+static void unregister_in_an_inner_callback(rota_token_callback *callback) {
+  rota_token *token = new_token();
+  rota_token_callback *inner = NULL;
+  CHECK_OK(rota_token_register(token, &inner, unregister_argument, callback));
+  rota_token_cancel(token);
+  rota_token_unregister(inner);
+  rota_token_release(token);
+}
+
+static void cycle_through_inner_callbacks_is_broken_once(void **state UNUSED) {
+  unregister = unregister_in_an_inner_callback;
+  run_links(true, cancel_on_threads);
+  run_links(false, cancel_on_threads);
+  unregister = rota_token_unregister;
+}
+
 static void in_an_open_chain_every_unregister_waits(void **state UNUSED) {
   run_links(false, cancel_on_threads);
   run_links(false, cancel_in_tasks);
@@ -121,6 +153,8 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST(cycle_of_unregisters_on_threads_is_broken_once_and_reported),
       TEST(cycle_of_unregisters_in_tasks_is_broken_once_and_reported),
+      TEST(cycle_whose_unregisters_race_is_broken_once),
+      TEST(cycle_through_inner_callbacks_is_broken_once),
       TEST(in_an_open_chain_every_unregister_waits),
       TEST(sleepers_are_all_replaced_or_the_limit_is_reported),
   };

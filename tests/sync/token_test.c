@@ -1,4 +1,5 @@
 /* Tokens: trees, callbacks, deadlines and fork. */
+#include "runtime/os/float_mode.h"
 #include "runtime/task/token_tree.h"
 #include "tests/sync/common.h"
 
@@ -42,22 +43,56 @@ static void cancel_reaches_exactly_the_descendants(void **state) {
   }
 }
 
-static void a_million_deep_chain_cancels_and_frees(void **state) {
-  (void)state;
-  ptrdiff_t before = heap_bytes();
-  rota_token *root = make_token(NULL);
+/* Returns the last token of the chain, which alone keeps the others alive. */
+static rota_token *make_chain(rota_token *root, size_t length) {
   rota_token *leaf = make_token(root);
-  for (size_t i = scaled(1000000); i > 0; i--) {
+  while (--length > 0) {
     rota_token *child = make_token(leaf);
     rota_token_release(leaf);
     leaf = child;
   }
+  return leaf;
+}
+
+static void a_million_deep_chain_cancels_and_frees(void **state) {
+  (void)state;
+  ptrdiff_t before = heap_bytes();
+  rota_token *root = make_token(NULL);
+  rota_token *leaf = make_chain(root, scaled(1000000));
   assert_false(rota_token_is_canceled(leaf));
+  size_t requests = heap_requests();
   rota_token_cancel(root);
+  assert_int_equal(heap_requests(), requests);
   assert_true(rota_token_is_canceled(leaf));
   rota_token_release(root);
   rota_token_release(leaf);
   assert_int_equal(heap_bytes(), before);
+}
+
+static void a_million_wide_fan_cancels(void **state) {
+  (void)state;
+  static rota_token *children[1000000];
+  size_t count = scaled(COUNT_OF(children));
+  rota_token *root = make_token(NULL);
+  for (size_t i = 0; i < count; i++)
+    children[i] = make_token(root);
+  rota_token_cancel(root);
+  for (size_t i = 0; i < count; i++)
+    assert_true(rota_token_is_canceled(children[i]));
+  release_all(children, count);
+  rota_token_release(root);
+}
+
+static void no_two_tokens_share_a_cache_line(void **state) {
+  (void)state;
+  rota_token *tokens[64];
+  for (size_t i = 0; i < COUNT_OF(tokens); i++)
+    tokens[i] = make_token(NULL);
+  for (size_t i = 0; i < COUNT_OF(tokens); i++)
+    for (size_t j = 0; j < COUNT_OF(tokens); j++)
+      assert_true(i == j || ((uintptr_t)(tokens[i] + 1) - 1) / CACHE_LINE !=
+                                (uintptr_t)tokens[j] / CACHE_LINE);
+  release_all(tokens, COUNT_OF(tokens));
 }
 
 static void a_long_lived_parent_keeps_nothing_of_freed_children(void **state) {
@@ -93,6 +128,99 @@ static void each_of_several_racing_cancels_returns_with_the_tree_marked(void **s
     release_all(wide_tree, COUNT_OF(wide_tree));
     rota_token_release(shared_token);
   }
+}
+
+/* A binary tree in an array, with one callback on each token. */
+static rota_token *binary_tree[1023];
+static struct latch cancelers, binary_calls[COUNT_OF(binary_tree)], all_binary_calls;
+
+static void check_subtree(size_t index) {
+  for (size_t first = index, last = index; first < COUNT_OF(binary_tree);
+       first = 2 * first + 1, last = 2 * last + 2)
+    for (size_t i = last + 1; i-- > first;)
+      CHECK(rota_token_is_canceled(binary_tree[i]));
+}
+
+static void note_binary_call(void *index) {
+  check_subtree(as_number(index));
+  latch_arrive(&binary_calls[as_number(index)]);
+  latch_arrive(&all_binary_calls);
+}
+
+static int cancel_a_subtree(void *index) {
+  latch_arrive(&cancelers);
+  latch_spin(&cancelers, 2);
+  rota_token_cancel(binary_tree[as_number(index)]);
+  check_subtree(as_number(index));
+  return 0;
+}
+
+static void overlapping_cancels_and_a_deadline_call_each_callback_once(void **state) {
+  (void)state;
+  static rota_token_callback *callbacks[COUNT_OF(binary_tree)];
+  for (size_t round = scaled(100); round > 0; round--) {
+    cancelers = all_binary_calls = (struct latch){0};
+    for (size_t i = 0; i < COUNT_OF(binary_tree); i++) {
+      binary_calls[i] = (struct latch){0};
+      binary_tree[i] = make_token(i ? binary_tree[(i - 1) / 2] : NULL);
+      callbacks[i] = on_cancel(binary_tree[i], note_binary_call, as_arg(i));
+    }
+    assert_ok(rota_token_cancel_after(binary_tree[0], round % 2 ? 0 : HOUR_MS));
+    run_tasks(4, cancel_a_subtree);
+    assert_true(latch_wait(&all_binary_calls, COUNT_OF(binary_tree)));
+    for (size_t i = 0; i < COUNT_OF(binary_tree); i++) {
+      rota_token_unregister(callbacks[i]);
+      assert_int_equal(latch_count(&binary_calls[i]), 1);
+    }
+    release_all(binary_tree, COUNT_OF(binary_tree));
+  }
+}
+
+static int release_or_cancel(void *index) {
+  latch_arrive(&cancelers);
+  latch_spin(&cancelers, 2);
+  if (as_number(index) == 0)
+    rota_token_cancel(shared_token);
+  else
+    release_all(wide_tree, 200);
+  return 0;
+}
+
+static void chains_are_freed_under_a_cancel_that_is_inside_them(void **state) {
+  (void)state;
+  for (size_t round = scaled(100); round > 0; round--) {
+    cancelers = (struct latch){0};
+    shared_token = make_token(NULL);
+    for (size_t i = 0; i < 200; i++) {
+      wide_tree[i] = make_chain(shared_token, 1 + i % 8);
+      assert_ok(rota_token_cancel_after(wide_tree[i], i % 2 ? 0 : HOUR_MS));
+    }
+    rota_token *survivor = make_chain(shared_token, 2);
+    run_tasks(2, release_or_cancel);
+    assert_true(rota_token_is_canceled(survivor));
+    rota_token_release(survivor);
+    rota_token_release(shared_token);
+  }
+}
+
+static int wait_then_look_at_the_leaf(void *channel) {
+  size_t number;
+  CHECK_EQUAL(rota_channel_receive(channel, &number, patience_ms(), shared_token), ROTA_ECANCELED);
+  return rota_token_is_canceled(wide_tree[0]) ? 0 : 1;
+}
+
+static void a_woken_waiter_finds_the_descendants_canceled(void **state) {
+  (void)state;
+  rota_channel *channel = number_channel(1);
+  shared_token = make_token(NULL);
+  wide_tree[0] = make_chain(shared_token, scaled(200000));
+  rota_task *waiter = begin_task(wait_then_look_at_the_leaf, channel);
+  await_blocked(1);
+  assert_ok(rota_token_cancel_after(shared_token, 0));
+  assert_ok(end_task(waiter));
+  rota_token_release(shared_token);
+  rota_token_release(wide_tree[0]);
+  rota_channel_release(channel);
 }
 
 static int grow_children_or_cancel(void *index) {
@@ -199,6 +327,101 @@ static void a_callback_can_unregister_itself_and_one_that_is_due(void **state) {
   rota_token_cancel(token);
   assert_int_equal(latch_count(&calls), 1);
   assert_int_equal(heap_bytes(), before);
+}
+
+static rota_token_callback *own_callback;
+static struct gate unregistered;
+
+static void unregister_own(void *unused) {
+  (void)unused;
+  rota_token_unregister(own_callback);
+  gate_open(&unregistered);
+}
+
+static int unregister_own_in_task(void *unused) {
+  unregister_own(unused);
+  return 0;
+}
+
+/* In these two, the wait at the gate leaves the unregistering to another thread. */
+
+static void unregister_in_stolen_fork(void *unused) {
+  rota_invoke(wait_at_gate, &unregistered, unregister_own, unused);
+}
+
+static void unregister_in_scope_task(void *unused) {
+  rota_scope scope;
+  rota_scope_init(&scope, NULL);
+  rota_scope_spawn(&scope, unregister_own_in_task, unused);
+  gate_wait(&unregistered);
+  CHECK_OK(rota_scope_wait(&scope));
+}
+
+static void unregister_in_inline_task(void *unused) {
+  rota_task *task = NULL;
+  CHECK_OK(rota_task_start(&task, unregister_own_in_task, unused, NULL));
+  CHECK_OK(rota_task_wait(task, ROTA_FOREVER, NULL));
+  rota_task_release(task);
+}
+
+static void unregister_in_nested_callback(void *unused) {
+  rota_token_callback *inner = NULL;
+  CHECK_OK(rota_token_register(shared_token, &inner, unregister_own, unused));
+  rota_token_unregister(inner);
+}
+
+static void assert_does_not_wait_for_itself(rota_fn callback) {
+  unregistered = (struct gate){0};
+  shared_token = make_token(NULL);
+  own_callback = on_cancel(shared_token, callback, NULL);
+  assert_ok(end_task(begin_task(cancel_token, shared_token)));
+  assert_true(gate_is_open(&unregistered));
+  rota_token_release(shared_token);
+}
+
+static void a_callback_can_unregister_itself_from_another_thread(void **state) {
+  (void)state;
+  assert_does_not_wait_for_itself(unregister_in_stolen_fork);
+  assert_does_not_wait_for_itself(unregister_in_scope_task);
+}
+
+static void a_callback_can_unregister_itself_from_what_it_runs_inline(void **state) {
+  (void)state;
+  assert_does_not_wait_for_itself(unregister_in_inline_task);
+  assert_does_not_wait_for_itself(unregister_in_nested_callback);
+}
+
+#if defined(__aarch64__)
+#define ROUNDING_BIT (UINT64_C(1) << 22)
+#elif defined(__x86_64__)
+#define ROUNDING_BIT (UINT64_C(1) << 14)
+#else
+#define ROUNDING_BIT FE_UPWARD
+#endif
+
+static uint64_t float_controls(void) {
+  return float_mode_get() & ~FLOAT_STATUS_FLAGS;
+}
+
+static void change_float_mode(void *expected) {
+  CHECK_EQUAL(float_controls(), *(uint64_t *)expected);
+  float_mode_set(float_mode_get() ^ ROUNDING_BIT);
+  latch_arrive(&calls);
+}
+
+static void each_callback_starts_in_the_cancelers_float_mode(void **state) {
+  (void)state;
+  calls = (struct latch){0};
+  uint64_t mode = float_controls();
+  rota_token *token = make_token(NULL);
+  rota_token_callback *first = on_cancel(token, change_float_mode, &mode);
+  rota_token_callback *second = on_cancel(token, change_float_mode, &mode);
+  rota_token_cancel(token);
+  assert_int_equal(latch_count(&calls), 2);
+  assert_int_equal(float_controls(), mode);
+  rota_token_unregister(first);
+  rota_token_unregister(second);
+  rota_token_release(token);
 }
 
 static struct slow_callback {
@@ -337,20 +560,56 @@ static void freeing_or_canceling_a_token_disarms_its_deadline(void **state) {
   rota_token_release(parent);
 }
 
-/* As if the lock's holder had been preempted. */
-static void a_locked_tree_delays_no_deadline_but_its_own(void **state) {
-  (void)state;
-  rota_token *locked = make_token(NULL);
-  rota_token *other = make_token(NULL);
-  assert_true(locked->lock != other->lock);
-  assert_ok(rota_token_cancel_after(locked, 20));
-  uv_mutex_lock(locked->lock);
-  CHECK_OK(rota_token_cancel_after(other, 21));
+/* Returns once the monitor has tried every deadline that is due. */
+static void let_another_deadline_pass(void) {
+  rota_token *other = NULL;
+  CHECK_OK(rota_token_create(&other, NULL));
+  CHECK_OK(rota_token_cancel_after(other, 2));
   CHECK_EVENTUALLY(rota_token_is_canceled(other));
-  uv_mutex_unlock(locked->lock);
-  eventually(rota_token_is_canceled(locked));
-  rota_token_release(locked);
   rota_token_release(other);
+}
+
+/* These hold a token's lock, as a thread that has been preempted might. */
+
+static void a_locked_token_delays_no_deadline_but_those_above_it(void **state) {
+  (void)state;
+  calls = (struct latch){0};
+  rota_token *root = make_token(NULL);
+  rota_token *locked = make_chain(root, 3);
+  rota_token_callback *callback = on_cancel(root, expect_canceled, locked);
+  token_lock(locked);
+  CHECK_OK(rota_token_cancel_after(root, 0));
+  let_another_deadline_pass();
+  CHECK_EQUAL(latch_count(&calls), 0);
+  token_unlock(locked);
+  assert_true(latch_wait(&calls, 1));
+  rota_token_unregister(callback);
+  rota_token_release(locked);
+  rota_token_release(root);
+}
+
+static void release_shared_token(struct token_listener *listener) {
+  (void)listener;
+  rota_token_release(shared_token);
+}
+
+static void the_monitor_frees_a_chain_without_waiting_for_a_lock(void **state) {
+  (void)state;
+  static struct token_listener listener = {.canceled = release_shared_token};
+  rota_token *root = make_token(NULL), *expiring = make_token(NULL);
+  rota_token *first = make_token(root);
+  shared_token = make_chain(first, 20000);
+  rota_token_release(first);
+  assert_true(rota__token_listen(expiring, &listener));
+  token_lock(root);
+  CHECK_OK(rota_token_cancel_after(expiring, 0));
+  CHECK_EVENTUALLY(first->references == 0);
+  let_another_deadline_pass();
+  token_unlock(root);
+  eventually(root->references == 1);
+  assert_false(rota__token_unlisten(expiring, &listener));
+  rota_token_release(expiring);
+  rota_token_release(root);
 }
 
 static int race_deadlines(void *index) {
@@ -435,6 +694,30 @@ static void a_forked_child_can_use_tokens_that_were_busy(void **state) {
   rota_channel_release(channel);
 }
 
+static void finish_inherited_cancel(void *unused) {
+  (void)unused;
+  rota_token_cancel(shared_token);
+  for (size_t i = 0; i < COUNT_OF(wide_tree); i++)
+    assert_true(rota_token_is_canceled(wide_tree[i]));
+  release_all(wide_tree, COUNT_OF(wide_tree));
+}
+
+static void a_forked_child_can_finish_a_cancel_that_was_under_way(void **state) {
+  (void)state;
+  shared_token = make_token(NULL);
+  for (size_t i = 0; i < COUNT_OF(wide_tree); i++)
+    wide_tree[i] = make_token(shared_token);
+  rota_token *locked = wide_tree[COUNT_OF(wide_tree) / 2];
+  token_lock(locked);
+  rota_task *canceler = begin_task(cancel_token, shared_token);
+  CHECK_EVENTUALLY(rota_token_is_canceled(wide_tree[COUNT_OF(wide_tree) / 2 - 1]));
+  run_in_child(finish_inherited_cancel, NULL, NULL);
+  token_unlock(locked);
+  assert_ok(end_task(canceler));
+  release_all(wide_tree, COUNT_OF(wide_tree));
+  rota_token_release(shared_token);
+}
+
 static void bad_arguments_and_lack_of_memory_are_refused(void **state) {
   (void)state;
   rota_token *token = make_token(NULL), *child;
@@ -462,21 +745,31 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST(cancel_reaches_exactly_the_descendants),
       TEST(a_million_deep_chain_cancels_and_frees),
+      TEST(a_million_wide_fan_cancels),
+      TEST(no_two_tokens_share_a_cache_line),
       TEST(a_long_lived_parent_keeps_nothing_of_freed_children),
       TEST_AT_EACH_SIZE(each_of_several_racing_cancels_returns_with_the_tree_marked),
       TEST_AT_EACH_SIZE(children_come_and_go_during_a_cancel),
+      TEST_WITH_WORKERS(overlapping_cancels_and_a_deadline_call_each_callback_once, 4),
+      TEST_WITH_WORKERS(chains_are_freed_under_a_cancel_that_is_inside_them, 2),
+      TEST_WITH_WORKERS(a_woken_waiter_finds_the_descendants_canceled, 1),
       TEST(a_running_task_sees_its_ancestor_canceled),
       TEST(callbacks_run_once_unless_unregistered),
       TEST(the_whole_tree_is_marked_before_any_callback),
       TEST(a_callback_can_unregister_itself_and_one_that_is_due),
+      TEST_WITH_WORKERS(a_callback_can_unregister_itself_from_another_thread, 2),
+      TEST_WITH_WORKERS(a_callback_can_unregister_itself_from_what_it_runs_inline, 1),
+      TEST(each_callback_starts_in_the_cancelers_float_mode),
       TEST_AT_EACH_SIZE(unregister_waits_cooperatively_for_a_running_callback),
       TEST_AT_EACH_SIZE(no_callback_runs_after_a_racing_unregister),
       TEST(a_deadline_cancels_the_tree_and_calls_back_on_the_default_scheduler),
       TEST(the_earliest_deadline_counts),
       TEST(freeing_or_canceling_a_token_disarms_its_deadline),
-      TEST(a_locked_tree_delays_no_deadline_but_its_own),
+      TEST(a_locked_token_delays_no_deadline_but_those_above_it),
+      TEST(the_monitor_frees_a_chain_without_waiting_for_a_lock),
       TEST_AT_EACH_SIZE(deadlines_race_release_and_cancel),
       TEST_WITH_WORKERS(a_forked_child_can_use_tokens_that_were_busy, 2),
+      TEST_WITH_WORKERS(a_forked_child_can_finish_a_cancel_that_was_under_way, 1),
       TEST(bad_arguments_and_lack_of_memory_are_refused),
   };
   return RUN_TESTS(tests, argc, argv);
