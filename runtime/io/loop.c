@@ -1,9 +1,9 @@
-/* A loop binding: a FIFO that any thread fills, and a bell that makes the loop take a turn at it.
+/* A loop binding: a FIFO that any thread fills, and a bell that makes the loop run a slice of it.
  *
  * A uv_poll_t listens to the bell. A uv_async_t will not do: in libuv 1.44 the loop spins
  * until the sender has left uv_async_send, and a low-priority sender is preempted just there, by
  * the very thread that it woke. The bell also outlives the handle, so a ring cannot race a
- * close. A turn that runs out of time leaves the bell ringing, and the loop comes back to it after
+ * close. A slice that runs out of time leaves the bell ringing, and the loop comes back to it after
  * its other I/O and its timers.
  *
  * No wake-up is lost. Whoever changes the FIFO, the holds or `is_closed` then reads `nap`; the loop
@@ -19,15 +19,12 @@
  * what is left only when it needs to know whether any work is outstanding. */
 #include "runtime/io/loop.h"
 
-#include "runtime/os/bell.h"
-#include "runtime/os/generation.h"
-#include "runtime/scheduler/process.h"
+#include "runtime/context/report.h"
+#include "runtime/os/float_mode.h"
+#include "runtime/os/guards.h"
 #include "runtime/task/slice.h"
 
-#include <rota/event.h>
-
 #include <stdlib.h>
-#include <unistd.h>
 
 #define FULL_STOCK (UINT64_C(1) << 62)
 
@@ -35,37 +32,44 @@ static rota_loop *loop_of(rota_executor *executor) {
   return container_of(executor, rota_loop, executor);
 }
 
-static bool is_own_thread(const rota_loop *loop) {
-  return loop->executor.thread == &rota__this_context;
-}
-
-static bool is_inherited(const rota_loop *loop) {
-  return loop->forks != rota__generation;
+/* libuv calls nothing of the binding's when a user closes its handle, so posters have to look. The
+ * look is not ordered with the loop's thread. It need not be: it reads one word, in which this flag
+ * is never cleared, and a post that misses it counts as made before. */
+bool rota__loop_handle_is_closing(rota_loop *loop) {
+  if (likely(!uv_is_closing(loop_handle(loop))))
+    return false;
+  if (!atomic_exchange(&loop->is_handle_close_known, true))
+    rota__report(ROTA_ECLOSED,
+                 "a loop binding's handle was closed with uv_close; its work now runs "
+                 "only if the loop's thread closes or releases the binding");
+  return true;
 }
 
 /* Why new work is refused, or 0. */
 static int refusal(rota_loop *loop, unsigned admission) {
   if (admission & ADMIT_HELD)
     return 0;
-  if (unlikely(is_inherited(loop)))
+  if (unlikely(loop_is_inherited(loop)))
     return ROTA_EFORKED;
-  return unlikely(atomic_load(&loop->is_closed)) ? ROTA_ECLOSED : 0;
+  return unlikely(atomic_load(&loop->is_closed) || rota__loop_handle_is_closing(loop))
+             ? ROTA_ECLOSED
+             : 0;
 }
 
-static void pin(rota_loop *loop) {
-  atomic_fetch_add(&loop->pins, 1);
+/* The second look, once the work is visible. */
+static bool has_missed_close(rota_loop *loop, unsigned admission) {
+  return !(admission & ADMIT_HELD) && unlikely(atomic_load(&loop->is_closed));
 }
 
 static void destroy(rota_loop *loop) {
   rota__fifo_destroy(&loop->fifo);
-  rota_event_release(loop->closed_event);
   if (loop->bell >= 0)
-    close(loop->bell);
+    (void)rota__os_file_close(loop->bell);
   free(loop);
 }
 
-static void unpin(rota_loop *loop) {
-  if (atomic_fetch_sub(&loop->pins, 1) == 1)
+void rota__loop_unretain(rota_loop *loop) {
+  if (atomic_fetch_sub(&loop->retainers, 1) == 1)
     destroy(loop);
 }
 
@@ -81,37 +85,38 @@ static void wake(rota_loop *loop) {
   uint64_t nap = atomic_load(&loop->nap);
   if (!is_napping(nap))
     return;
-  bell_ring(loop->bell);
+  rota__os_bell_ring(loop->bell);
   atomic_compare_exchange_strong(&loop->nap, &nap, nap + 1);
+  (void)rota__loop_handle_is_closing(loop); /* a ring that nobody hears is reported */
 }
 
-/* The loop's thread only. A turn must follow, to undo it. */
+/* The loop's thread only. A slice must follow, to undo it. */
 static void stay_alive(rota_loop *loop) {
   if (unlikely(loop->is_unreferenced)) {
     loop->is_unreferenced = false;
-    uv_ref((uv_handle_t *)&loop->poll);
+    uv_ref(loop_handle(loop));
   }
 }
 
-static void ask_for_turn(rota_loop *loop) {
-  if (is_own_thread(loop))
+void rota__loop_ask_for_slice(rota_loop *loop) {
+  if (loop_is_callers(loop))
     stay_alive(loop);
   wake(loop);
 }
 
 /* The executor. */
 
-/* Ringing first would need no pin, but the loop could then preempt this thread and revoke its cell,
- * every time. */
+/* Ringing first would need no retainer, but the loop could then preempt this thread and revoke its
+ * cell, every time. */
 static NOINLINE bool publish_and_wake(rota_loop *loop, const struct fifo_ticket *ticket,
                                       const struct job *job) {
-  pin(loop);
+  loop_retain(loop);
   if (!fifo_publish(ticket, job)) {
-    atomic_fetch_sub(&loop->pins, 1); /* not the last: the caller's handle is still valid */
+    atomic_fetch_sub(&loop->retainers, 1); /* not the last: the caller's handle is still valid */
     return false;
   }
   wake(loop);
-  unpin(loop);
+  rota__loop_unretain(loop);
   return true;
 }
 
@@ -124,12 +129,11 @@ static int submit(rota_executor *executor, const struct job *job, unsigned admis
     struct fifo_ticket ticket;
     if (unlikely(!fifo_reserve(&loop->fifo, &ticket)))
       return ROTA_ENOMEM;
-    error = refusal(loop, admission);
-    if (unlikely(error)) {
+    if (has_missed_close(loop, admission)) {
       rota__fifo_abandon(&ticket);
-      return error;
+      return ROTA_ECLOSED;
     }
-    if (is_own_thread(loop))
+    if (loop_is_callers(loop))
       stay_alive(loop);
     if (is_napping(atomic_load(&loop->nap)) ? publish_and_wake(loop, &ticket, job)
                                             : fifo_publish(&ticket, job))
@@ -141,23 +145,23 @@ void rota__loop_post_surely(rota_loop *loop, struct sure_post *post) {
   if (likely(submit(&loop->executor, &post->job, ADMIT_HELD) == 0))
     return;
   inbox_push(&loop->spare_posts, &post->link);
-  ask_for_turn(loop);
+  rota__loop_ask_for_slice(loop);
 }
 
 static void add_holds(rota_loop *loop, uint64_t count) {
   if (atomic_fetch_add(&loop->holds, count) == 0) {
-    pin(loop);
+    loop_retain(loop);
     wake(loop);
   }
 }
 
 static void unhold(rota_executor *executor) {
   rota_loop *loop = loop_of(executor);
-  if (is_own_thread(loop) && loop->stock) {
+  if (loop_is_callers(loop) && loop->stock) {
     loop->stock++;
   } else if (atomic_fetch_sub(&loop->holds, 1) == 1) {
     wake(loop);
-    unpin(loop);
+    rota__loop_unretain(loop);
   }
 }
 
@@ -166,147 +170,174 @@ static int hold(rota_executor *executor, unsigned admission) {
   int error = refusal(loop, admission);
   if (unlikely(error))
     return error;
-  if (is_own_thread(loop)) {
+  if (loop_is_callers(loop)) {
     if (unlikely(!loop->stock)) {
       loop->stock = FULL_STOCK;
       add_holds(loop, FULL_STOCK);
-      ask_for_turn(loop);
+      rota__loop_ask_for_slice(loop);
     }
     loop->stock--;
     return 0;
   }
   add_holds(loop, 1);
-  error = refusal(loop, admission);
-  if (unlikely(error))
-    unhold(executor);
-  return error;
+  if (!has_missed_close(loop, admission))
+    return 0;
+  unhold(executor);
+  return ROTA_ECLOSED;
 }
 
 static const struct executor_type loop_type = {
     .submit = submit, .hold = hold, .unhold = unhold, .reply_route = rota__loop_route};
 
-/* A turn. All of this runs on the loop's thread. */
-
-/* Returns false if the turn's time ran out first. */
-static bool run_queue(rota_loop *loop) {
-  struct turn turn = turn_begin();
-  do {
-    struct job job;
-    if (!fifo_take(&loop->fifo, &job))
-      return true;
-    rota__executor_run(&loop->executor, &job);
-  } while (!turn_is_over(&turn));
-  return false;
-}
+/* A slice. All of this runs on the loop's thread. */
 
 /* They go after whatever was queued before them: into the FIFO, or straight away if it is empty. */
-static void retry_spare_posts(rota_loop *loop) {
+static void retry_spare_posts(rota_loop *loop, uint64_t float_mode) {
   for (struct inbox_link *link = inbox_take_all(&loop->spare_posts), *next; link; link = next) {
     next = link->next;
     struct sure_post *post = container_of(link, struct sure_post, link);
     struct job job = post->job;
     if (rota__fifo_is_empty(&loop->fifo))
-      rota__executor_run(&loop->executor, &job);
+      rota__executor_run(&loop->executor, &job, float_mode);
     else
       rota__loop_post_surely(loop, post);
   }
 }
 
-/* Gives back the stock, and says whether any real holds remain. */
-static bool has_holds(rota_loop *loop) {
+bool rota__loop_run_slice(rota_loop *loop) {
+  uint64_t float_mode = float_mode_get();
+  retry_spare_posts(loop, float_mode);
+  struct slice slice = slice_begin();
+  do {
+    struct job job;
+    if (!fifo_take(&loop->fifo, &job))
+      return true;
+    rota__executor_run(&loop->executor, &job, float_mode);
+  } while (!slice_is_over(&slice));
+  return false;
+}
+
+bool rota__loop_has_holds(rota_loop *loop) {
   uint64_t stock = loop->stock;
   loop->stock = 0;
   uint64_t left = atomic_fetch_sub(&loop->holds, stock) - stock;
   if (stock && !left)
-    atomic_fetch_sub(&loop->pins, 1); /* not the last: `poll` has one */
+    atomic_fetch_sub(&loop->retainers, 1); /* not the last: `poll` has one */
   return left > 0;
 }
 
-static void unpin_for_handle(uv_handle_t *handle) {
-  unpin(container_of(handle, rota_loop, poll));
+bool rota__loop_has_jobs(const rota_loop *loop) {
+  return !rota__fifo_is_empty(&loop->fifo) || atomic_load(&loop->spare_posts.newest);
 }
 
-static void close_handle(rota_loop *loop) {
+static void on_handle_closed(uv_handle_t *handle) {
+  rota__loop_unretain(container_of(handle, rota_loop, poll));
+}
+
+void rota__loop_close_handle(rota_loop *loop) {
   loop->is_unreferenced = false;
-  if (!uv_is_closing((uv_handle_t *)&loop->poll))
-    uv_close((uv_handle_t *)&loop->poll, unpin_for_handle);
+  if (uv_is_closing(loop_handle(loop)))
+    return;
+  loop->is_ending = true;
+  atomic_store(&loop->is_handle_close_known, true);
+  uv_close(loop_handle(loop), on_handle_closed);
 }
 
 static void start_nap(rota_loop *loop, uint64_t nap) {
   rota__fifo_trim(&loop->fifo);
-  bell_silence(loop->bell);
+  rota__os_bell_silence(loop->bell);
   atomic_store(&loop->nap, nap);
 
   bool is_closed = atomic_load(&loop->is_closed);
-  bool may_end = (is_closed || loop->keep_alive == ROTA_KEEP_ALIVE_WHILE_BUSY) && !has_holds(loop);
-  if (!rota__fifo_is_empty(&loop->fifo) || atomic_load(&loop->spare_posts.newest)) {
+  bool may_end =
+      (is_closed || loop->keep_alive == ROTA_KEEP_ALIVE_WHILE_BUSY) && !rota__loop_has_holds(loop);
+  if (rota__loop_has_jobs(loop)) {
     wake(loop);
   } else if (may_end && is_closed) {
-    close_handle(loop);
+    rota__loop_close_handle(loop);
   } else if (may_end) {
     loop->is_unreferenced = true;
-    uv_unref((uv_handle_t *)&loop->poll);
+    uv_unref(loop_handle(loop));
   }
 }
 
-static void take_turn(uv_poll_t *poll, int status, int events) {
+static void on_bell(uv_poll_t *poll, int status, int events) {
   (void)status;
   (void)events;
   rota_loop *loop = container_of(poll, rota_loop, poll);
-  if (unlikely(is_inherited(loop))) {
+  if (unlikely(loop_is_inherited(loop))) {
     uv_poll_stop(poll); /* the ring, like the jobs, is the parent's */
     return;
   }
-  if (unlikely(!is_own_thread(loop)) && !loop->has_reported) {
-    loop->has_reported = true;
+  if (unlikely(!loop_is_callers(loop)) && !atomic_exchange(&loop->has_wrong_thread, true))
     rota__report(ROTA_EINVAL, "a libuv loop is being run by another thread than the one that "
                               "called rota_loop_open");
-  }
   uint64_t awake = (load_relaxed(&loop->nap) + 1) & ~UINT64_C(1);
   atomic_store(&loop->nap, awake);
   stay_alive(loop);
-  retry_spare_posts(loop);
-  if (run_queue(loop))
+  if (rota__loop_run_slice(loop))
     start_nap(loop, awake + 1);
+  if (atomic_load(&loop->is_closed))
+    rota__loop_finish_if_cut_off(loop); /* a job may have closed the handle */
 }
 
 /* The public calls. */
 
+/* uv_poll_start grows the loop's table of descriptors if need be. Without memory, libuv aborts up
+ * to 1.50, and from 1.51 returns 0 with a handle that hears nothing. */
+static bool table_has_place(const uv_loop_t *loop, int descriptor) {
+  return (unsigned)descriptor < loop->nwatchers;
+}
+
+/* Tries the memory out first. A block under a page could stay in a cache that realloc ignores. */
+static bool table_can_grow(int descriptor) {
+  void *volatile trial = malloc(2 * ((size_t)descriptor + 3) * sizeof(void *) + 4096);
+  bool has_memory = trial;
+  free(trial);
+  return has_memory;
+}
+
 int rota_loop_open(rota_loop **out, struct uv_loop_s *loop) {
   if (!out || !loop)
     return ROTA_EINVAL;
+  KEEP_ERRNO;
   rota_loop *binding = aligned_alloc(_Alignof(rota_loop), sizeof *binding);
   if (!binding)
     return ROTA_ENOMEM;
   *binding = (rota_loop){
-      .executor = {.type = &loop_type, .thread = this_context(), .max_concurrency = 1},
-      .bell = bell_open(),
-      .forks = rota__generation,
+      .executor = {.type = &loop_type, .thread = this_thread(), .max_concurrency = 1},
+      .bell = rota__os_bell_open(),
+      .generation = rota__generation,
       .nap = 1,
       .references = 1,
-      .pins = 2,
+      .retainers = 1,
+      .closed_event.references = 1,
   };
-  if (binding->bell < 0 || rota_event_create(&binding->closed_event) != 0 ||
-      uv_poll_init(loop, &binding->poll, binding->bell) != 0) {
+  int bell = binding->bell;
+  if (bell < 0 || !(table_has_place(loop, bell) || table_can_grow(bell)) ||
+      uv_poll_init(loop, &binding->poll, bell) != 0) {
     destroy(binding);
     return ROTA_ENOMEM;
   }
+  if (uv_poll_start(&binding->poll, UV_READABLE, on_bell) != 0 || !table_has_place(loop, bell)) {
+    rota__loop_close_handle(binding);
+    return ROTA_ENOMEM;
+  }
+  loop_retain(binding);
   rota__loop_init_routes(binding);
-  /* It fails only if another handle watches the descriptor. */
-  (void)uv_poll_start(&binding->poll, UV_READABLE, take_turn);
   *out = binding;
   return 0;
 }
 
 int rota_loop_set_keep_alive(rota_loop *loop, rota_keep_alive mode) {
-  if (!loop || !is_own_thread(loop) ||
+  if (!loop || !loop_is_callers(loop) ||
       (mode != ROTA_KEEP_ALIVE_UNTIL_CLOSED && mode != ROTA_KEEP_ALIVE_WHILE_BUSY))
     return ROTA_EINVAL;
   int error = refusal(loop, 0);
   if (error)
     return error;
   loop->keep_alive = mode;
-  ask_for_turn(loop);
+  rota__loop_ask_for_slice(loop);
   return 0;
 }
 
@@ -319,39 +350,4 @@ int rota_loop_post(rota_loop *loop, rota_fn fn, void *arg) {
     return ROTA_EINVAL;
   struct job job = lightweight_job(fn, arg);
   return submit(&loop->executor, &job, 0);
-}
-
-/* The caller has a pin. */
-static void begin_close(rota_loop *loop) {
-  atomic_store(&loop->is_closed, true);
-  rota_event_set(loop->closed_event);
-  ask_for_turn(loop);
-}
-
-void rota_loop_close(rota_loop *loop) {
-  if (!loop)
-    return;
-  if (is_inherited(loop)) {
-    if (is_own_thread(loop))
-      close_handle(loop);
-    return;
-  }
-  pin(loop); /* a canceled callback may drop the last reference */
-  begin_close(loop);
-  unpin(loop);
-}
-
-void rota_loop_reference(rota_loop *loop) {
-  if (loop)
-    atomic_fetch_add(&loop->references, 1);
-}
-
-void rota_loop_release(rota_loop *loop) {
-  if (!loop || atomic_fetch_sub(&loop->references, 1) != 1)
-    return;
-  /* A child shares the loop's epoll set with its parent until uv_loop_fork, so closing the handle
-   * unasked could make the parent deaf. */
-  if (!is_inherited(loop))
-    begin_close(loop);
-  unpin(loop);
 }

@@ -1,11 +1,10 @@
-/* Events delivered to a loop. A watch is one waiter on two events, the user's and the one that the
- * binding sets when it is closed, so the first of them decides the outcome. */
-#include "runtime/context/event.h"
+/* Events delivered to a loop. A subscription is one waiter on two events, the user's and the one
+ * that the binding sets when it is closed, so the first of them decides the outcome. */
 #include "runtime/io/loop.h"
 
 #include <stdlib.h>
 
-struct event_watch {
+struct subscription {
   /* Fixed. */
   rota_loop *loop;
   rota_event *event;
@@ -17,59 +16,70 @@ struct event_watch {
   _Atomic unsigned steps_left;
   struct waiter waiter;
   struct wait_node on_event, on_close;
+  struct wait_node *to_unlisten; /* the last step's, and then the loop's thread's */
   struct sure_post post;
 };
 
 static void deliver(void *arg) {
-  struct event_watch *watch = arg;
-  watch->fn(atomic_load(&watch->waiter.outcome), watch->arg);
-  rota_event_release(watch->event);
-  free(watch);
+  struct subscription *subscription = arg;
+  if (subscription->to_unlisten)
+    rota__unlisten(subscription->to_unlisten);
+  subscription->fn(atomic_load(&subscription->waiter.outcome), subscription->arg);
+  rota_event_release(subscription->event);
+  free(subscription);
 }
 
-/* The events' locks are taken here, so that the loop's thread never waits for them in a turn. */
-static void finish_step(struct event_watch *watch) {
-  if (atomic_fetch_sub(&watch->steps_left, 1) != 1)
+/* The node that decided the outcome is out of its list. The other is taken out here, to spare the
+ * loop's thread the lock; but the monitor, which sets shutdown events, waits for no lock. */
+static void finish_step(struct subscription *subscription) {
+  if (atomic_fetch_sub(&subscription->steps_left, 1) != 1)
     return;
-  rota_loop *loop = watch->loop;
-  rota__event_unlisten(watch->event, &watch->on_event);
-  rota__event_unlisten(loop->closed_event, &watch->on_close);
-  rota__loop_post_surely(loop, &watch->post);
+  rota_loop *loop = subscription->loop;
+  struct wait_node *other = atomic_load(&subscription->waiter.outcome) == 0
+                                ? &subscription->on_close
+                                : &subscription->on_event;
+  if (this_thread()->is_monitor)
+    subscription->to_unlisten = other;
+  else
+    rota__unlisten(other);
+  rota__loop_post_surely(loop, &subscription->post);
   loop->executor.type->unhold(&loop->executor);
 }
 
 static void on_claimed(struct waiter *waiter, int outcome) {
   (void)outcome;
-  finish_step(container_of(waiter, struct event_watch, waiter));
+  finish_step(container_of(waiter, struct subscription, waiter));
 }
 
-static void listen_to(rota_event *event, struct wait_node *node, struct waiter *waiter,
-                      int outcome) {
-  if (!rota__event_listen(event, node, waiter, outcome) && waiter_claim(waiter, outcome))
-    rota__waiter_wake(waiter);
+static void listen_with(struct wait_node *node, struct waiter *waiter) {
+  if (!rota__listen(node, waiter))
+    waiter_release(waiter, node->outcome);
 }
 
 int rota_loop_on_event(rota_loop *loop, rota_event *event, rota_done_fn fn, void *arg) {
   if (!loop || !event || !fn)
     return ROTA_EINVAL;
-  struct event_watch *watch = malloc(sizeof *watch);
-  if (!watch)
+  struct subscription *subscription = malloc(sizeof *subscription);
+  if (!subscription)
     return ROTA_ENOMEM;
   int error = loop->executor.type->hold(&loop->executor, 0);
   if (error) {
-    free(watch);
+    free(subscription);
     return error;
   }
-  *watch = (struct event_watch){.loop = loop,
-                                .event = event,
-                                .fn = fn,
-                                .arg = arg,
-                                .steps_left = 2,
-                                .post.job = lightweight_job(deliver, watch)};
+  *subscription =
+      (struct subscription){.loop = loop,
+                            .event = event,
+                            .fn = fn,
+                            .arg = arg,
+                            .steps_left = 2,
+                            .on_event = rota__event_node(event, 0),
+                            .on_close = rota__event_node(&loop->closed_event, ROTA_ECANCELED),
+                            .post.job = lightweight_job(deliver, subscription)};
   rota_event_reference(event);
-  waiter_init_callback(&watch->waiter, on_claimed);
-  listen_to(event, &watch->on_event, &watch->waiter, 0);
-  listen_to(loop->closed_event, &watch->on_close, &watch->waiter, ROTA_ECANCELED);
-  finish_step(watch);
+  waiter_init_callback(&subscription->waiter, on_claimed, NULL);
+  listen_with(&subscription->on_event, &subscription->waiter);
+  listen_with(&subscription->on_close, &subscription->waiter);
+  finish_step(subscription);
   return 0;
 }
