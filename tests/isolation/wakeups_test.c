@@ -194,6 +194,37 @@ static void room_in_a_group_reaches_the_submitter_that_can_run(void **state UNUS
   assert_reaches_the_waiter_that_can_run(&group_room);
 }
 
+static void receive_until_canceled(void *token) {
+  int error = rota_channel_receive(channel, &(char){0}, 2 * patience_ms(), token);
+  if (error != ROTA_ECANCELED && CHECK_OK(error))
+    latch_arrive(&served);
+  rota_token_release(token);
+}
+
+/* The first receiver that can run is woken, must leave the message to an older one, and gives up.
+ */
+static void a_receiver_that_gives_up_passes_its_wake_up_on(void **state UNUSED) {
+  rota_token *token = NULL;
+  assert_int_equal(rota_token_create(&token, NULL), 0);
+  open_resource(&a_message);
+  add_waiters(scene.other, 1);
+  rota_token_reference(token);
+  schedule_on(scene.scheduler, receive_until_canceled, token);
+  eventually(stats_of(scene.scheduler).blocked == 1);
+  schedule_many(scene.scheduler, 1, take_one);
+  eventually(stats_of(scene.scheduler).blocked == 2);
+  take_the_first_waiters_slot();
+  offer_message();
+  rota_token_cancel(token);
+  assert_true(latch_wait(&served, 1));
+
+  gate_open(&scene.go);
+  offer_message();
+  assert_true(latch_wait(&served, 2));
+  close_channel();
+  rota_token_release(token);
+}
+
 static int serve_message(void *message UNUSED, void *unused UNUSED) {
   return arrive(&served);
 }
@@ -306,6 +337,7 @@ int main(int argc, char **argv) {
       ON_CPUS(a_message_reaches_the_receiver_that_can_run, 4),
       ON_CPUS(room_in_a_channel_reaches_the_sender_that_can_run, 4),
       ON_CPUS(room_in_a_group_reaches_the_submitter_that_can_run, 4),
+      ON_CPUS(a_receiver_that_gives_up_passes_its_wake_up_on, 4),
       ON_CPUS(a_message_passes_an_agent_with_no_slot_for_a_receiver, 4),
       ON_CPUS(a_message_passes_an_agent_with_no_slot_for_another_agent, 4),
       ON_CPUS(one_message_wakes_one_receiver, 4),

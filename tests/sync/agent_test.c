@@ -2,6 +2,8 @@
 #include "tests/executors/test_loop.h"
 #include "tests/sync/common.h"
 
+#include <fenv.h>
+
 enum { FAILURE = 42 };
 
 /* Plain, so that ThreadSanitizer checks that one message's handling comes before the next one's. */
@@ -17,7 +19,7 @@ static int expect_in_order(void *message, void *arg) {
   CHECK_EQUAL((uintptr_t)message % _Alignof(max_align_t), 0);
   CHECK_EQUAL(number, own->next);
   if (number % 1000 == 999)
-    rota_yield(); /* a second turn would show now */
+    rota_yield(); /* a second slice would show now */
   own->next++;
   latch_arrive(&own->handled);
   return own->fail_at && number == own->fail_at ? FAILURE : 0;
@@ -223,11 +225,11 @@ static int expect_same_depth(void *message, void *arg) {
   if (*(size_t *)message == 0)
     first_depth = __builtin_frame_address(0);
   CHECK(first_depth == __builtin_frame_address(0));
-  spin_for_us(600); /* a whole turn */
+  spin_for_us(600); /* a whole slice */
   return expect_in_order(message, arg);
 }
 
-static void turns_do_not_nest_on_an_executor_that_runs_work_at_once(void **state) {
+static void slices_do_not_nest_on_an_executor_that_runs_work_at_once(void **state) {
   (void)state;
   rota_executor *executor = immediate_executor(NULL);
   rota_channel *channel = number_channel(0);
@@ -240,7 +242,7 @@ static void turns_do_not_nest_on_an_executor_that_runs_work_at_once(void **state
   rota_channel_release(channel);
 }
 
-static void a_refused_turn_ends_the_agent_and_keeps_the_message(void **state) {
+static void a_refused_slice_ends_the_agent_and_keeps_the_message(void **state) {
   (void)state;
   static atomic_int refusal;
   rota_executor *executor = immediate_executor(&refusal);
@@ -277,6 +279,48 @@ static void a_canceled_agent_ends_while_its_executor_waits_in_submit(void **stat
   assert_int_equal(end_task(agent), ROTA_ECANCELED);
   rota_token_release(token);
   rota_executor_release(executor);
+  rota_channel_release(channel);
+}
+
+static int run_after_another_deadline(rota_work *work, void *unused) {
+  (void)unused;
+  rota_token *token = NULL;
+  CHECK_OK(rota_token_create(&token, NULL));
+  CHECK_OK(rota_token_cancel_after(token, 1));
+  CHECK_EVENTUALLY(rota_token_is_canceled(token));
+  rota_token_release(token);
+  return rota_work_run(work);
+}
+
+static void a_deadline_does_not_submit_an_agent_from_the_thread_of_the_timers(void **state) {
+  (void)state;
+  rota_executor *executor = NULL;
+  assert_ok(rota_executor_create(&executor,
+                                 &(rota_executor_options){.submit = run_after_another_deadline}));
+  rota_token *token = make_token(NULL);
+  rota_channel *channel = number_channel(1);
+  rota_task *agent = start_agent(channel, expect_in_order,
+                                 (rota_agent_options){.executor = executor, .token = token});
+  assert_ok(rota_token_cancel_after(token, 1));
+  assert_int_equal(end_task(agent), ROTA_ECANCELED);
+  rota_token_release(token);
+  rota_executor_release(executor);
+  rota_channel_release(channel);
+}
+
+static int change_rounding(void *message, void *arg) {
+  CHECK_EQUAL(fegetround(), FE_TONEAREST);
+  CHECK_OK(fesetround(FE_UPWARD));
+  return expect_in_order(message, arg);
+}
+
+static void each_message_starts_in_the_schedulers_floating_point_mode(void **state) {
+  (void)state;
+  rota_channel *channel = number_channel(0);
+  send_series(channel, 10);
+  rota_channel_close(channel);
+  assert_ok(end_task(start_agent(channel, change_rounding, (rota_agent_options){0})));
+  assert_int_equal(tally.next, 10);
   rota_channel_release(channel);
 }
 
@@ -320,9 +364,11 @@ int main(int argc, char **argv) {
       TEST_AT_EACH_SIZE(a_racing_cancel_loses_no_message),
       TEST_AT_EACH_SIZE(several_agents_share_a_channel),
       TEST_WITH_WORKERS(a_busy_agent_lets_other_work_have_its_slot_or_loop, 1),
-      TEST(turns_do_not_nest_on_an_executor_that_runs_work_at_once),
-      TEST(a_refused_turn_ends_the_agent_and_keeps_the_message),
+      TEST(slices_do_not_nest_on_an_executor_that_runs_work_at_once),
+      TEST(a_refused_slice_ends_the_agent_and_keeps_the_message),
       TEST(a_canceled_agent_ends_while_its_executor_waits_in_submit),
+      TEST(a_deadline_does_not_submit_an_agent_from_the_thread_of_the_timers),
+      TEST_WITH_WORKERS(each_message_starts_in_the_schedulers_floating_point_mode, 1),
       TEST(an_agent_that_is_canceled_before_its_start_handles_nothing),
       TEST_WITH_WORKERS(a_failed_start_leaves_the_channel_open, 1),
   };

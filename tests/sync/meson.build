@@ -6,7 +6,7 @@ foreach name : ['agent', 'channel', 'mutex', 'pipeline', 'token']
     objects: rota_objects,
     include_directories: private_includes,
     link_with: [test_loop, test_support],
-    dependencies: [cmocka, libuv, threads, heap_dep],
+    dependencies: [cmocka, libuv, threads, heap_dep, meson.get_compiler('c').find_library('m')],
   )
   test(name, program, suite: 'sync', timeout: 300)
 endforeach

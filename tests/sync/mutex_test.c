@@ -123,6 +123,39 @@ static void a_hog_starves_no_waiter(void **state) {
   assert_ok(end_task(hog));
 }
 
+static void a_reservation_for_a_waiter_with_no_slot_expires(void **state) {
+  const struct fixture *fixture = *state;
+  static struct gate taken;
+  assert_ok(rota_mutex_lock(&mutex));
+  rota_task *waiter = begin_task(add_one, NULL);
+  await_blocked(1);
+  assert_ok(rota_scheduler_schedule(fixture->scheduler, wait_at_gate, &taken));
+  eventually(stats_of(fixture->scheduler).running == 1);
+  uv_sleep(2); /* long enough to get a reservation */
+  assert_ok(rota_mutex_unlock(&mutex));
+  eventually(rota_mutex_try_lock(&mutex) == 0);
+  assert_ok(rota_mutex_unlock(&mutex));
+  gate_open(&taken);
+  assert_ok(end_task(waiter));
+}
+
+static void lock_and_exit(void *abandoned) {
+  CHECK_OK(rota_mutex_lock(abandoned));
+}
+
+static void fail_to_use(void *abandoned) {
+  CHECK_EQUAL(rota_mutex_unlock(abandoned), ROTA_EUNBALANCED);
+  CHECK_EQUAL(rota_mutex_lock_for(abandoned, 1), ROTA_ETIMEDOUT);
+}
+
+static void a_thread_that_exits_as_holder_is_reported_and_has_no_successor(void **state) {
+  (void)state;
+  static rota_mutex abandoned;
+  run_on_thread(lock_and_exit, &abandoned);
+  assert_true(reports_take(ROTA_EUNBALANCED, "mutex"));
+  run_on_thread(fail_to_use, &abandoned);
+}
+
 struct shared_object {
   rota_mutex mutex;
   unsigned users;
@@ -177,6 +210,8 @@ int main(int argc, char **argv) {
       TEST_AT_EACH_SIZE(waiters_hand_their_slots_on),
       TEST_AT_EACH_SIZE(holders_exclude_each_other_while_timeouts_race_unlocks),
       TEST_AT_EACH_SIZE(a_hog_starves_no_waiter),
+      TEST_WITH_WORKERS(a_reservation_for_a_waiter_with_no_slot_expires, 1),
+      TEST(a_thread_that_exits_as_holder_is_reported_and_has_no_successor),
       TEST_AT_EACH_SIZE(the_last_user_can_free_it_straight_after_unlocking),
       TEST_WITH_WORKERS(a_forked_child_keeps_its_lock_and_forgets_the_waiters, 1),
   };
