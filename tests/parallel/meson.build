@@ -1,7 +1,8 @@
 trials = static_library('trials', 'trials.c', dependencies: test_support_dep)
+libm = meson.get_compiler('c').find_library('m')
 
-foreach name : ['algorithms', 'executors', 'ranges', 'sort', 'local']
-  program = executable(name + '_test', name + '_test.c', link_with: trials, dependencies: test_support_dep)
+foreach name : ['algorithms', 'boundaries', 'executors', 'ranges', 'sort', 'local']
+  program = executable(name + '_test', name + '_test.c', link_with: trials, dependencies: [test_support_dep, libm])
   test(name, program, suite: 'parallel', timeout: 300)
 endforeach
 
