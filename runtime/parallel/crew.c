@@ -4,6 +4,7 @@
 #include "runtime/parallel/crew.h"
 
 #include "runtime/scheduler/references.h"
+#include "runtime/task/cancel.h"
 #include "runtime/task/helpers.h"
 #include "runtime/task/join.h"
 
@@ -26,10 +27,13 @@ static void help(struct helpers *helpers) {
   struct crew *crew = container_of(helpers, struct crew, helpers);
   if (atomic_fetch_add(&crew->joined, 1) >= CREW_CLOSED)
     return;
-  struct frame *frame = rota__here.frame;
-  rota__here.frame = crew->frame;
+  struct frame frame, *job_frame = rota__here.frame;
+  frame_init_nested(&frame, crew->frame, NULL);
+  frame.executor = helpers->executor;
+  frame.holds_place = true;
+  rota__here.frame = &frame;
   crew->fn(crew->arg);
-  rota__here.frame = frame;
+  rota__here.frame = job_frame;
   undo_leftovers(rota__here.strand);
   rota__join_finish(&crew->join, 1);
 }

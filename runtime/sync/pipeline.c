@@ -185,8 +185,12 @@ static void finish(struct flow *flow) {
 
 /* Needs the lock and a ready item. */
 static void run_and_unlock(struct flow *flow) {
-  struct frame *job_frame = rota__here.frame;
-  rota__here.frame = &flow->frame;
+  struct frame frame, *job_frame = rota__here.frame;
+  frame_init_nested(&frame, &flow->frame, NULL);
+  frame.executor = flow->spec.executor;
+  /* The caller's own place is in the chain already. */
+  frame.holds_place = job_frame != flow->frame.outer && job_frame->holds_place;
+  rota__here.frame = &frame;
   float_mode_set(flow->float_mode);
   flow->runners++;
   struct slice slice = slice_begin();
@@ -234,7 +238,6 @@ static bool is_valid(const rota_pipeline *spec) {
 static int run_flow(struct flow *flow) {
   flow->float_mode = float_mode_get();
   frame_init_nested(&flow->frame, rota__here.frame, flow->spec.token);
-  flow->frame.executor = flow->spec.executor;
   waiter_init(&flow->caller, NEVER);
   flow->caller.spins = true;
   for (size_t place = 0; place < flow->spec.max_items; place++) {
