@@ -99,6 +99,7 @@ void rota__thread_drop_caches(struct thread *thread) {
   if (thread->default_seen)
     pool_unretain(scheduler_pool(thread->default_seen));
   thread->default_seen = NULL;
+  thread->default_retry_at = 0;
   free((void *)strand->attached);
   strand->attached = NULL;
   strand->attached_capacity = 0;

@@ -86,6 +86,13 @@ bool rota__delay_arm(rota_task *task) {
   return true;
 }
 
+bool rota__task_is_due(rota_task *task) {
+  if (task->inputs && !rota__inputs_follow(task))
+    return false;
+  task->step = STEP_BODY;
+  return !task->delay || !rota__delay_arm(task);
+}
+
 void rota__delay_end(rota_task *task) {
   struct delay *delay = task->delay;
   if (delay->entered_runtime)

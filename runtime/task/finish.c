@@ -53,34 +53,31 @@ static bool is_following(const rota_task *task) {
   return task->flags & TASK_IS_CONTINUATION && load_relaxed(&task->parts) > 0;
 }
 
-static void continue_with(rota_task *task, rota_task **local) {
-  if (!rota__inputs_follow(task))
-    return;
+static bool goes_to_local_queue(const rota_task *task) {
   const struct seat *seat = rota__here.slot;
-  task->step = STEP_BODY;
-  if (task->delay && rota__delay_arm(task))
-    return;
-  if (seat && task->frame.executor == seat->pool->default_group->executor &&
-      !(task->flags & (ROTA_TASK_FAIR | ROTA_TASK_LONG_RUNNING)))
-    prepend(local, task);
-  else
-    rota__task_deliver(task, 0);
+  return seat && task->frame.executor == seat->pool->default_group->executor &&
+         !(task->flags & (ROTA_TASK_FAIR | ROTA_TASK_LONG_RUNNING));
 }
 
-/* A local queue starts with its newest job, so those that go there are queued in reverse. */
+/* A worker goes on with its newest job, so the continuations that it will find are queued in
+ * reverse. Anybody else takes the oldest. */
 static NOINLINE void go_through(rota_task *ready, const struct callouts *callouts,
                                 unsigned admission) {
-  rota_task *local = NULL;
+  rota_task *reversed = NULL;
   for (rota_task *task; (task = ready);) {
     ready = task->next;
-    if (is_following(task))
-      continue_with(task, &local);
-    else
+    if (!is_following(task))
       publish(task, &ready);
+    else if (!rota__task_is_due(task))
+      continue;
+    else if (admission & ADMIT_QUIETLY && goes_to_local_queue(task))
+      prepend(&reversed, task);
+    else
+      rota__task_deliver(task, ADMIT_NESTED);
   }
-  for (rota_task *task; (task = local);) {
-    local = task->next;
-    rota__task_deliver(task, ADMIT_NESTED | (local || callouts->first ? 0 : admission));
+  for (rota_task *task; (task = reversed);) {
+    reversed = task->next;
+    rota__task_deliver(task, ADMIT_NESTED | (reversed || callouts->first ? 0 : admission));
   }
 }
 

@@ -35,14 +35,6 @@ static int offer(rota_executor *executor, void *arg) {
                                      : rota__task_submit(task, bounded | ADMIT_NESTED);
 }
 
-static void start_waiting(rota_task *task) {
-  if (task->inputs && !rota__inputs_follow(task))
-    return;
-  task->step = STEP_BODY;
-  if (!task->delay || !rota__delay_arm(task))
-    rota__task_deliver(task, ADMIT_NESTED);
-}
-
 static int admit(rota_task *task, const struct request *request) {
   const rota_task_options *options = request->options;
   if (request->after && !rota__inputs_make(task, &request->after, 1))
@@ -55,8 +47,8 @@ static int admit(rota_task *task, const struct request *request) {
     error = rota__offer_when_room(task->frame.executor, options->room_timeout_ms, offer, task);
   if (error && task->delay)
     rota__delay_end(task);
-  if (!error && waits)
-    start_waiting(task);
+  if (!error && waits && rota__task_is_due(task))
+    rota__task_deliver(task, ADMIT_NESTED);
   return error;
 }
 

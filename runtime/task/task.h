@@ -159,6 +159,9 @@ void rota__task_end(rota_task *task, int result, unsigned admission);
 int rota__delay_create(rota_task *task, uint64_t delay_ms, uint64_t period_ms);
 /* Delivers the task after its delay, or at its next period. Returns false if it has neither. */
 bool rota__delay_arm(rota_task *task);
+/* Has it wait for its earlier task, and then for its delay. Returns true if there is neither left,
+ * so that the caller must deliver it. */
+bool rota__task_is_due(rota_task *task);
 /* Delivers a canceled task now, if it is waiting for a time or for an earlier task. */
 void rota__task_cut_short(rota_task *task);
 /* The task will not wait again. */

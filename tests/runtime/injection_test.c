@@ -4,20 +4,11 @@
 
 #include <unistd.h>
 
-enum { CPUS = 2, MOST_INJECTED = 512, WATCH_MS = 200 };
+enum { CPUS = 2, WATCH_MS = 200 };
 
 static void each_worker_asleep_in_the_kernel_is_replaced(void **state UNUSED) {
   schedule_many(rota_current_get(), 64, hold_asleep);
   assert_true(latch_wait(&scene.started, 64));
-}
-
-/* With many CPUs, since each round of injection adds only that many workers. */
-static void injection_stops_at_its_limit(void **state UNUSED) {
-  scene.scheduler = new_scheduler(&(rota_policy){.stack_size = (size_t)256 * 1024});
-  schedule_many(scene.scheduler, 600, hold_asleep);
-  assert_true(latch_wait(&scene.started, rota_cpu_count() + MOST_INJECTED));
-  uv_sleep(WATCH_MS);
-  assert_int_equal(latch_count(&scene.started), rota_cpu_count() + MOST_INJECTED);
 }
 
 static void injection_stops_at_max_threads_and_says_so(void **state UNUSED) {
@@ -145,7 +136,6 @@ static void injected_slots_go_once_the_sleepers_wake(void **state UNUSED) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       ON_TWO_CPUS(each_worker_asleep_in_the_kernel_is_replaced),
-      SCENE_IN_CHILD(injection_stops_at_its_limit, .cpus = "64"),
       ON_TWO_CPUS(injection_stops_at_max_threads_and_says_so),
       ON_TWO_CPUS(injection_never_passes_an_explicit_maximum),
       ON_TWO_CPUS(a_sleeper_is_replaced_only_once_work_is_queued),

@@ -5,7 +5,7 @@
 #include <link.h>
 
 static int find_rotas_tls(struct dl_phdr_info *object, size_t size UNUSED, void *bytes) {
-  for (size_t i = 0; strstr(object->dlpi_name, "/librota.so") && i < object->dlpi_phnum; i++)
+  for (size_t i = 0; strstr(object->dlpi_name, "rota.so") && i < object->dlpi_phnum; i++)
     if (object->dlpi_phdr[i].p_type == PT_TLS)
       *(size_t *)bytes = object->dlpi_phdr[i].p_memsz;
   return 0;

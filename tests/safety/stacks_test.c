@@ -123,7 +123,8 @@ static void work_stays_inline_with_over_a_quarter_or_1_mib_left(void **state) {
 }
 
 static void work_moves_with_under_a_quarter_and_1_mib_left(void **state) {
-  check_squeeze(2 * MIB, (struct squeeze){way_of(state), 20, .stays_inline = false});
+  /* The C library may reuse an old stack of up to four times the size. */
+  check_squeeze(MIB, (struct squeeze){way_of(state), 20, .stays_inline = false});
   check_squeeze(16 * MIB, (struct squeeze){way_of(state), 5, .stays_inline = false});
 }
 
