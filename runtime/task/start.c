@@ -18,10 +18,11 @@ struct request {
   uint64_t period_ms;
 };
 
-/* The running task with a handle, looking through the frames that only move work elsewhere. */
+/* The running task with a handle, looking through the frames of token callbacks and those that
+ * only move work elsewhere. */
 static rota_task *running_task(void) {
   struct frame *frame = rota__here.frame;
-  while (frame && frame->root != frame && frame->executor)
+  while (frame && frame->root != frame && (frame->executor || frame->is_callback))
     frame = frame->outer;
   rota_task *task = frame && frame->is_task ? container_of(frame, rota_task, frame) : NULL;
   return task && load_relaxed(&task->parts) > 0 ? task : NULL;
