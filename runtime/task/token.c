@@ -29,12 +29,17 @@ int rota_token_create(rota_token **out, rota_token *parent) {
   rota_token *token = alloc_apart(sizeof *token);
   if (!token)
     return ROTA_ENOMEM;
-  *token = (rota_token){.generation = rota__generation,
-                        .references = 1,
-                        .parent = parent,
-                        .children = {&token->children, &token->children},
-                        .listeners = {&token->listeners, &token->listeners},
-                        .callbacks = {&token->callbacks, &token->callbacks}};
+  /* Field by field, since gcc clears a struct of this size with a slow string instruction. */
+  atomic_init(&token->is_canceled, false);
+  token->generation = rota__generation;
+  atomic_init(&token->references, 1);
+  token->parent = parent;
+  token->waiters = (struct wait_list){0};
+  list_init(&token->children);
+  list_init(&token->listeners);
+  list_init(&token->callbacks);
+  token->deadline = NULL;
+  token->sibling.prev = NULL;
   if (parent) {
     rota_token_reference(parent);
     token_lock(parent);
@@ -54,7 +59,7 @@ void rota_token_reference(rota_token *token) {
 }
 
 static bool drop_reference(rota_token *token) {
-  return token && atomic_fetch_sub(&token->references, 1) == 1;
+  return atomic_fetch_sub(&token->references, 1) == 1;
 }
 
 /* Until this is done, an ancestor's cancellation can still reach the token. */
@@ -82,14 +87,14 @@ static void free_upward(struct chore *chore) {
       deadline->canceled(deadline);
     }
     free(token);
-    if (!drop_reference(parent))
+    if (!parent || !drop_reference(parent))
       return;
     token = parent;
   }
 }
 
 void rota_token_release(rota_token *token) {
-  if (drop_reference(token))
+  if (token && drop_reference(token))
     free_upward(&token->chore);
 }
 

@@ -95,8 +95,10 @@ static void cycle_of_unregisters_in_tasks_is_broken_once_and_reported(void **sta
 
 static void cycle_whose_unregisters_race_is_broken_once(void **state UNUSED) {
   starts_together = true;
-  for (size_t round = scaled(50); round > 0; round--)
+  for (size_t round = scaled(50); round > 0; round--) {
     run_links(true, cancel_on_threads);
+    CHECK_EQUAL(reports_discard(), 0); /* makes room for more */
+  }
   starts_together = false;
 }
 

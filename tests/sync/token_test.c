@@ -343,10 +343,16 @@ static int unregister_own_in_task(void *unused) {
   return 0;
 }
 
+static int await_unregister(void *unused) {
+  (void)unused;
+  gate_wait(&unregistered);
+  return 0;
+}
+
 /* In these two, the wait at the gate leaves the unregistering to another thread. */
 
 static void unregister_in_stolen_fork(void *unused) {
-  rota_invoke(wait_at_gate, &unregistered, unregister_own, unused);
+  CHECK_OK(rota_invoke(await_unregister, unused, unregister_own_in_task, unused));
 }
 
 static void unregister_in_scope_task(void *unused) {
@@ -389,6 +395,29 @@ static void a_callback_can_unregister_itself_from_what_it_runs_inline(void **sta
   (void)state;
   assert_does_not_wait_for_itself(unregister_in_inline_task);
   assert_does_not_wait_for_itself(unregister_in_nested_callback);
+}
+
+static void start_attached_child(void *unused) {
+  (void)unused;
+  CHECK(rota_is_canceled());
+  rota_token *live = NULL;
+  CHECK_OK(rota_token_create(&live, NULL));
+  CHECK_OK(rota_task_start(NULL, arrive, &calls,
+                           &(rota_task_options){.flags = ROTA_TASK_ATTACHED, .token = live}));
+  rota_token_release(live);
+}
+
+static void a_callback_is_part_of_the_task_that_cancels(void **state) {
+  (void)state;
+  calls = (struct latch){0};
+  rota_token *token = make_token(NULL);
+  rota_token_callback *callback = on_cancel(token, start_attached_child, NULL);
+  rota_task *task = NULL;
+  assert_ok(rota_task_start(&task, cancel_token, token, &(rota_task_options){.token = token}));
+  assert_ok(end_task(task));
+  assert_int_equal(latch_count(&calls), 1);
+  rota_token_unregister(callback);
+  rota_token_release(token);
 }
 
 #if defined(__aarch64__)
@@ -759,6 +788,7 @@ int main(int argc, char **argv) {
       TEST(a_callback_can_unregister_itself_and_one_that_is_due),
       TEST_WITH_WORKERS(a_callback_can_unregister_itself_from_another_thread, 2),
       TEST_WITH_WORKERS(a_callback_can_unregister_itself_from_what_it_runs_inline, 1),
+      TEST(a_callback_is_part_of_the_task_that_cancels),
       TEST(each_callback_starts_in_the_cancelers_float_mode),
       TEST_AT_EACH_SIZE(unregister_waits_cooperatively_for_a_running_callback),
       TEST_AT_EACH_SIZE(no_callback_runs_after_a_racing_unregister),
