@@ -1,4 +1,4 @@
-/* A plugin for plugin_test.c. Its workers run its code in every way that they can: in tasks, in a
+/* A plugin for reload_test.c. Its workers run its code in every way that they can: in tasks, in a
  * hook and in a thread-local destructor. */
 #include <rota/rota.h>
 

@@ -1,6 +1,7 @@
 /* Runs each tour again and again, refusing its first request for a resource, then its second, and
  * so on until it makes no more. Each call must succeed or fail cleanly, all that was accepted must
  * run once, and no block or file may be left after the shutdown. */
+#include "runtime/context/thread.h"
 #include "tests/faults/seams.h"
 #include "tests/soak/tour.h"
 
@@ -96,13 +97,72 @@ static void refuse_each_in_turn(enum resource resource, uint64_t duration_ms) {
     (void)state;                                                                                   \
     refuse_each_in_turn(resource, duration_ms);                                                    \
   }
-REFUSAL_TEST(any_allocation_may_fail, MEMORY, 0)
 REFUSAL_TEST(memory_may_run_out_for_a_while_at_any_point, MEMORY, A_WHILE_MS)
 REFUSAL_TEST(any_thread_may_be_refused, THREADS, 0)
 /* Long enough to refuse the first retry too. */
 REFUSAL_TEST(threads_may_run_out_for_a_while_at_any_point, THREADS, 15)
 REFUSAL_TEST(any_libuv_object_may_be_refused, LIBUV_OBJECTS, 0)
 REFUSAL_TEST(libuv_objects_may_run_out_for_a_while_at_any_point, LIBUV_OBJECTS, A_WHILE_MS)
+
+/* Runs `fn` as in a process that has many threads, where a new one's record needs memory. */
+static void with_built_in_records_taken(void (*fn)(void)) {
+  struct thread *taken[256];
+  size_t count = 0;
+  seams_refuse(MEMORY, 0, HOUR_MS);
+  while ((taken[count] = rota__thread_make()))
+    assert_true(++count < COUNT_OF(taken));
+  fn();
+  while (count > 0)
+    rota__thread_free(taken[--count]);
+}
+
+static void refuse_each_allocation(void) {
+  refuse_each_in_turn(MEMORY, 0);
+}
+
+static void any_allocation_may_fail(void **state) {
+  (void)state;
+  with_built_in_records_taken(refuse_each_allocation);
+}
+
+static void make_calls_that_cannot_fail(void *done) {
+  struct latch calls = {0};
+  rota_scope scope;
+  rota_scope_init(&scope, NULL);
+  rota_scope_spawn(&scope, arrive, &calls);
+  CHECK_OK(rota_scope_wait(&scope));
+  CHECK_OK(rota_invoke(arrive, &calls, arrive, &calls));
+  rota_sleep(1);
+  CHECK_EQUAL(latch_count(&calls), 3);
+  CHECK_OK(rota_shutdown(patience_ms()));
+  gate_open(done);
+}
+
+static void start_a_thread_without_memory_for(uint64_t duration_ms) {
+  static struct gate done;
+  uv_thread_t thread;
+  done = (struct gate){0};
+  seams_refuse(MEMORY, 0, duration_ms);
+  assert_int_equal(uv_thread_create(&thread, make_calls_that_cannot_fail, &done), 0);
+  assert_true(gate_wait(&done));
+  assert_int_equal(uv_thread_join(&thread), 0);
+  assert_true(something_was_refused);
+  assert_int_equal(seams_list_leaks(), 0);
+}
+
+static void one_of_a_few_threads_needs_no_memory_for_calls_that_cannot_fail(void **state) {
+  (void)state;
+  start_a_thread_without_memory_for(HOUR_MS);
+}
+
+static void start_a_thread_in_a_shortage(void) {
+  start_a_thread_without_memory_for(A_WHILE_MS);
+}
+
+static void one_of_many_threads_waits_for_the_memory_of_its_record(void **state) {
+  (void)state;
+  with_built_in_records_taken(start_a_thread_in_a_shortage);
+}
 
 static int must_not_handle(void *item, void *unused) {
   (void)item, (void)unused;
@@ -170,6 +230,8 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST(any_allocation_may_fail),
       TEST(memory_may_run_out_for_a_while_at_any_point),
+      TEST(one_of_a_few_threads_needs_no_memory_for_calls_that_cannot_fail),
+      TEST(one_of_many_threads_waits_for_the_memory_of_its_record),
       TEST(any_thread_may_be_refused),
       TEST(threads_may_run_out_for_a_while_at_any_point),
       TEST(any_libuv_object_may_be_refused),

@@ -81,6 +81,13 @@ SEAM(void *, aligned_alloc, size_t alignment, size_t size) {
   return refuses(MEMORY, ENOMEM) ? NULL : remember(__real_aligned_alloc(alignment, size));
 }
 
+SEAM(void *, reallocarray, void *block, size_t count, size_t size) {
+  if (refuses(MEMORY, ENOMEM))
+    return NULL;
+  swap(block, block, NULL);
+  return remember(__real_reallocarray(block, count, size));
+}
+
 SEAM(void, free, void *block) {
   if (block)
     swap(block, block, NULL); /* it is not there if the C library allocated it */
@@ -93,21 +100,11 @@ SEAM(int, uv_thread_create_ex, uv_thread_t *thread, const uv_thread_options_t *o
                                   : __real_uv_thread_create_ex(thread, options, entry, arg);
 }
 
-/* These two cannot really fail on Linux, and calls that have no way to return an error rely on
- * that. So the object is made all the same, and only the result says otherwise. */
-
-SEAM(int, uv_mutex_init, uv_mutex_t *mutex) {
-  int result = __real_uv_mutex_init(mutex);
-  return refuses(LIBUV_OBJECTS, ENOMEM) ? UV_ENOMEM : result;
-}
-
+/* This cannot really fail on Linux, and calls that have no way to return an error rely on that. So
+ * the semaphore is made all the same, and only the result says otherwise. */
 SEAM(int, uv_sem_init, uv_sem_t *semaphore, unsigned value) {
   int result = __real_uv_sem_init(semaphore, value);
   return refuses(LIBUV_OBJECTS, ENOMEM) ? UV_ENOMEM : result;
-}
-
-SEAM(int, uv_cond_init, uv_cond_t *condition) {
-  return refuses(LIBUV_OBJECTS, ENOMEM) ? UV_ENOMEM : __real_uv_cond_init(condition);
 }
 
 SEAM(int, uv_poll_init, uv_loop_t *loop, uv_poll_t *poll, int file) {
