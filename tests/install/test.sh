@@ -34,7 +34,8 @@ install_from_a_dist_tarball() {
 
 # Also shows that the version macros agree with meson's version.
 expect_the_answer_from() {
-  diff <(echo "42 from Rota $(pkg-config --modversion rota)") <(timeout 60 "$@" || echo failed)
+  diff <(echo "42 from Rota $(pkg-config --modversion rota)") \
+    <({ timeout 60 "$@" || echo failed; } | uniq)
 }
 
 dynamic_entries() { readelf --dynamic "$2" | sed -n "s/.*($1).*\[\(.*\)\]/\1/p"; }
@@ -46,17 +47,32 @@ test_pkg_config_links_the_shared_library() {
 }
 
 # Only Rota is static here, because distributions name libuv's archive in different ways.
+static_flags() { pkg-config --static --cflags --libs rota | sed 's/-lrota\b/-l:librota.a/'; }
+
 test_pkg_config_links_the_static_library() {
-  local flags
-  read -ra flags < <(pkg-config --static --cflags --libs rota)
-  cc "${warnings[@]}" main.c "${flags[@]/#-lrota/-l:librota.a}" -o consumer
+  cc "${warnings[@]}" main.c $(static_flags) -o consumer
   [[ $(dynamic_entries NEEDED consumer) != *librota* ]]
   expect_the_answer_from ./consumer
 }
 
-test_a_cxx_program_links() {
+test_a_cxx_program_links_either_library() {
   c++ "${warnings[@]}" -xc++ main.c $(pkg-config --cflags --libs rota) -o consumer
   LD_LIBRARY_PATH=$prefix/lib expect_the_answer_from ./consumer
+  c++ "${warnings[@]}" -O2 -xc++ main.c $(static_flags) -o consumer
+  expect_the_answer_from ./consumer
+}
+
+test_plugins_load_with_the_shared_library_or_a_copy_of_their_own() {
+  local plugin=(cc "${warnings[@]}" -O2 -shared -fPIC -Dmain=plugin_main main.c) name
+  cc "${warnings[@]}" host.c -ldl -o host
+  "${plugin[@]}" $(pkg-config --cflags --libs rota) -Wl,-rpath,"$prefix/lib" -o shared.so
+  "${plugin[@]}" $(static_flags) -o copy.so
+  "${plugin[@]}" $(static_flags) -Wl,-Bsymbolic-functions -o symbolic_copy.so
+  "${plugin[@]}" $(static_flags) -Wl,--exclude-libs,ALL -o hidden_copy.so
+  for name in copy symbolic_copy hidden_copy; do
+    expect_the_answer_from ./host ./shared.so "./$name.so"
+    expect_the_answer_from ./host "./$name.so" ./shared.so
+  done
 }
 
 test_cmake_finds_it_through_pkg_config() {
@@ -107,7 +123,8 @@ test_the_exported_symbols_are_the_declared_functions() {
 }
 
 test_the_static_library_defines_only_rota_names() {
-  symbols "$prefix/lib/librota.a" >defined
+  # The compiler adds the DW.ref name, which no C program can have, for -fexceptions.
+  symbols "$prefix/lib/librota.a" | grep -v '^DW\.ref\.' >defined
   grep '^rota_' defined | diff - defined
 }
 

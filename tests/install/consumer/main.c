@@ -1,11 +1,22 @@
-/* A user's program, valid as C and as C++: runs a task, then prints the headers' version. */
+/* A user's program, valid as C and as C++: runs a task that forks, then prints the headers'
+ * version. */
 #include <rota/rota.h>
 
 #include <stdio.h>
 
+/* Enough forks for the inline path, which uses the library's thread-local variable. */
+static int count_leaves(void *arg) {
+  int *count = (int *)arg; /* comes as the depth */
+  int halves[2] = {*count - 1, *count - 1};
+  int error = *count ? rota_invoke(count_leaves, &halves[0], count_leaves, &halves[1]) : 0;
+  *count = *count ? halves[0] + halves[1] : 1;
+  return error;
+}
+
 static int answer(void *arg) {
   (void)arg;
-  return 42;
+  int count = 14;
+  return count_leaves(&count) == 0 && count == 1 << 14 ? 42 : 0;
 }
 
 int main(void) {
