@@ -1,71 +1,44 @@
-/* A cancellation that one body sees while another is in the middle of looking for it. The linker
- * routes two of the library's calls through here, where a thread can be held. */
+/* A cancellation that a body sees while its canceler is still in the middle of it. The linker
+ * routes one of the library's calls through here, where the canceler can be held. */
 #include "tests/parallel/trials.h"
 
-static rota_token *token;
-static uv_thread_t canceler;
-static struct latch bodies;
-static struct gate has_looked, is_marked, has_given_up, has_returned;
-static _Thread_local bool pauses_after_look, pauses_after_mark;
+static struct gate has_started, is_marked, has_returned;
 
-bool __real_rota_token_is_canceled(const rota_token *looked_at);
-bool __wrap_rota_token_is_canceled(const rota_token *looked_at);
 void *__real_rota__token_take_deadline(rota_token *marked);
 void *__wrap_rota__token_take_deadline(rota_token *marked);
 
-static void pause_once(bool *pauses, struct gate *paused, struct gate *resumed) {
-  if (*pauses) {
-    *pauses = false;
-    gate_open(paused);
-    gate_wait(resumed);
-  }
-}
-
-bool __wrap_rota_token_is_canceled(const rota_token *looked_at) {
-  bool is_canceled = __real_rota_token_is_canceled(looked_at);
-  pause_once(&pauses_after_look, &has_looked, &has_given_up);
-  return is_canceled;
-}
-
-/* A canceler calls it just after it has marked the token. */
+/* A canceler calls it just after it has marked a token that has a deadline. */
 void *__wrap_rota__token_take_deadline(rota_token *marked) {
-  pause_once(&pauses_after_mark, &is_marked, &has_returned);
+  if (gate_is_open(&has_started)) {
+    gate_open(&is_marked);
+    gate_wait(&has_returned);
+  }
   return __real_rota__token_take_deadline(marked);
 }
 
-static void cancel_slowly(void *unused) {
-  (void)unused;
-  gate_wait(&has_looked);
-  pauses_after_mark = true;
+static void cancel_slowly(void *token) {
+  gate_wait(&has_started);
   rota_token_cancel(token);
 }
 
-static int look_early_or_give_up(size_t begin, size_t end, void *unrelated) {
-  (void)end;
-  latch_arrive(&bodies);
-  latch_wait(&bodies, 2);
-  if (begin == 0) {
-    rota_token_cancel(unrelated); /* so that no remembered answer will do */
-    pauses_after_look = true;
-    (void)rota_is_canceled();
-  } else {
-    gate_wait(&is_marked);
-    CHECK(rota_is_canceled());
-    gate_open(&has_given_up);
-  }
+static int give_up(size_t begin, size_t end, void *unused) {
+  (void)begin, (void)end, (void)unused;
+  CHECK(!rota_is_canceled()); /* an answer that may be remembered */
+  gate_open(&has_started);
+  gate_wait(&is_marked);
+  CHECK(rota_is_canceled());
   return 0;
 }
 
 static void an_algorithm_that_a_body_saw_canceled_does_not_succeed(void **state) {
   (void)state;
-  token = new_token();
-  rota_token *unrelated = new_token();
-  assert_int_equal(uv_thread_create(&canceler, cancel_slowly, NULL), 0);
-  int result = rota_parallel_for(0, 2, look_early_or_give_up, unrelated,
-                                 &(rota_parallel_options){.token = token});
+  uv_thread_t canceler;
+  rota_token *token = new_token();
+  assert_int_equal(rota_token_cancel_after(token, HOUR_MS), 0);
+  assert_int_equal(uv_thread_create(&canceler, cancel_slowly, token), 0);
+  int result = rota_parallel_for(0, 1, give_up, NULL, &(rota_parallel_options){.token = token});
   gate_open(&has_returned);
   uv_thread_join(&canceler);
-  rota_token_release(unrelated);
   rota_token_release(token);
   assert_int_equal(result, ROTA_ECANCELED);
 }

@@ -8,7 +8,7 @@ endforeach
 
 wrapping_tests = {
   'memory': '-Wl,--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc',
-  'cancel_race': '-Wl,--wrap=rota_token_is_canceled,--wrap=rota__token_take_deadline',
+  'cancel_race': '-Wl,--wrap=rota__token_take_deadline',
 }
 foreach name, wraps : wrapping_tests
   program = executable(
