@@ -25,6 +25,7 @@ struct here {
   struct strand *strand; /* NULL until the thread first needs one */
   struct seat *slot;     /* the thread's seat, while it has a slot to run tasks with */
   struct seat *local;    /* the same, if that is a slot of the current scheduler */
+  uint64_t number;       /* 0 until rota__thread_number gives the thread one */
 };
 extern _Thread_local struct here rota__here __attribute__((tls_model("initial-exec")));
 

@@ -29,15 +29,21 @@ static void give_back_bit(_Atomic uint64_t *word, uint64_t bit) {
   atomic_fetch_and(word, ~(UINT64_C(1) << bit));
 }
 
-uint64_t rota__thread_number(struct thread *thread) {
+uint64_t rota__thread_number(void) {
   static _Atomic uint64_t last_fresh = REUSED_NUMBERS;
-  for (uint64_t word = 0; word < NUMBER_WORDS && thread->employer && !thread->number; word++) {
+  uint64_t *note = rota__here.strand ? rota__here.strand->thread->number_note : NULL;
+  for (uint64_t word = 0; word < NUMBER_WORDS && note && !rota__here.number; word++) {
     unsigned bit = take_bit(&numbers_taken[word]);
-    thread->number = bit < 64 ? 1 + 64 * word + bit : 0;
+    *note = rota__here.number = bit < 64 ? 1 + 64 * word + bit : 0;
   }
-  if (!thread->number)
-    thread->number = atomic_fetch_add(&last_fresh, 1) + 1;
-  return thread->number;
+  if (!rota__here.number)
+    rota__here.number = atomic_fetch_add(&last_fresh, 1) + 1;
+  return rota__here.number;
+}
+
+void rota__thread_number_pass_on(uint64_t number) {
+  if (number)
+    give_back_bit(&numbers_taken[(number - 1) / 64], (number - 1) % 64);
 }
 
 struct thread *rota__thread_make(void) {
@@ -79,8 +85,6 @@ static void on_exit_of(void *arg) {
   rota__block_cache_clear(&thread->blocks);
   if (thread->strand.mutexes_held > 0)
     rota__report(ROTA_EUNBALANCED, "thread %d has exited, and left a mutex locked", thread->os.id);
-  if (thread->number - 1 < REUSED_NUMBERS)
-    give_back_bit(&numbers_taken[(thread->number - 1) / 64], (thread->number - 1) % 64);
   rota__here.strand = NULL;
   rota__registry_leave(&rota__threads, &thread->entry);
 }

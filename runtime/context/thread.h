@@ -24,6 +24,7 @@ struct thread {
   int rank;                  /* the employer's priority; ROTA_PRIORITY_NORMAL otherwise */
   bool is_placed_apart;      /* the employer has its own priority, affinity or stack size */
   bool is_monitor;
+  uint64_t *number_note; /* where it tells its joiner its number; NULL for an outside thread */
   struct os_thread_ref os;
 
   _Atomic(struct pool *) works_in; /* set while it is a worker; a lender reads it */
@@ -33,7 +34,6 @@ struct thread {
   rota_scheduler *default_seen; /* retained; current while it is still the default */
   uint64_t stack_retry_at, default_retry_at;
   int64_t id_plus_one; /* 0: it has no public id yet */
-  uint64_t number;     /* 0 until rota__thread_number gives it one */
   unsigned shard;      /* fixed; spreads threads over tables, so that they share no entry */
   unsigned traced_in;  /* the last trace in which its track was named */
   struct spin_record wait_spin, slot_spin;
@@ -87,8 +87,11 @@ static inline uint64_t retry_lock_at(uint64_t *since, uint64_t now) {
   return now + pause_after(now - *since);
 }
 
-/* Above 0, and no other live thread has it. Rota's own threads pass theirs on when they exit. */
-uint64_t rota__thread_number(struct thread *thread);
+/* The caller's: above 0, and no other live thread has it. It lasts through all of the thread's
+ * destructors, and so outlasts its record. */
+uint64_t rota__thread_number(void);
+/* For whoever has joined one of Rota's own threads: takes what that left in `number_note`. */
+void rota__thread_number_pass_on(uint64_t number);
 
 /* Sleeps until a call of thread_unpark, before or after. Returns false at the deadline. */
 bool rota__thread_park(struct thread *thread, uint64_t deadline, struct wait_reason reason);

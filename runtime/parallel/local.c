@@ -83,7 +83,7 @@ static void *add_value(rota_local *local, uint64_t number) {
 
 /* A thread that takes its number only now may find a value waiting. */
 static NOINLINE void *find_or_add_value(rota_local *local) {
-  uint64_t number = rota__thread_number(this_thread());
+  uint64_t number = rota__thread_number();
   void *value = find_value(local, number);
   return value ? value : add_value(local, number);
 }
@@ -91,8 +91,7 @@ static NOINLINE void *find_or_add_value(rota_local *local) {
 void *rota_local_get(rota_local *local) {
   if (!local)
     return NULL;
-  const struct strand *strand = rota__here.strand;
-  void *value = strand ? find_value(local, strand->thread->number) : NULL;
+  void *value = find_value(local, rota__here.number);
   return likely(value) ? value : find_or_add_value(local);
 }
 

@@ -23,7 +23,8 @@ struct employee {
   struct thread *thread;
   struct os_placement placement;
   uv_thread_t handle;
-  struct job job; /* a worker has none */
+  uint64_t number; /* to pass on; 0: none */
+  struct job job;  /* a worker has none */
 };
 
 int rota__threads_init(struct threads *threads, struct pool *pool) {
@@ -46,12 +47,13 @@ int rota__threads_init(struct threads *threads, struct pool *pool) {
   return error;
 }
 
-static void settle_in(const struct employee *employee) {
+static void settle_in(struct employee *employee) {
   struct threads *threads = employee->threads;
   struct pool *pool = threads->pool;
   struct thread *thread = employee->thread;
   thread->employer = pool_scheduler(pool);
   thread->waiters = &pool->waiters;
+  thread->number_note = &employee->number;
   thread->rank = pool->rank;
   thread->is_placed_apart = !pool->admits_guests;
   store_relaxed(&thread->employer_id, pool->id);
@@ -236,6 +238,7 @@ static uint64_t join_exited(struct threads *threads, uint64_t now) {
     struct employee *employee = container_of(*place, struct employee, link);
     if (rota__os_thread_try_join(employee->handle)) {
       *place = employee->link.next;
+      rota__thread_number_pass_on(employee->number);
       free(employee);
       atomic_fetch_sub(&threads->unjoined, 1);
       joined++;
