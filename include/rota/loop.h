@@ -5,7 +5,12 @@
  * queued, it lets the loop's I/O and timers run about every half millisecond. The loop's thread
  * never waits for a thread that posts.
  *
- * A binding owns one libuv handle, which only rota_loop_close() may close, and one file descriptor.
+ * A binding owns a file descriptor and a libuv handle, which is for rota_loop_close() to close. If
+ * `uv_close` does, as in a `uv_walk` at shutdown, that is reported and new work gets ROTA_ECLOSED.
+ * What was accepted still runs if the loop's thread closes or releases the binding: inside that
+ * call, or in `uv_run` if libuv has yet to finish with the handle. After the last release, that
+ * waits for tasks and delays that are still on their way. A walk must pass over handles that
+ * `uv_is_closing`, and its close callback must not free a binding's.
  */
 #ifndef ROTA_LOOP_H
 #define ROTA_LOOP_H
@@ -36,6 +41,9 @@ typedef enum {
 /**
  * Binds `loop`; undo with rota_loop_release(). The caller becomes the loop's thread, and must be
  * the one that calls `uv_run`. A loop can have any number of bindings.
+ *
+ * libuv may have to grow a table for the descriptor, and does not survive a lack of memory there.
+ * So this call tries that memory out first; only if it runs out in between is the loop at risk.
  * @return 0, or ROTA_ENOMEM for want of memory or of a file descriptor.
  */
 ROTA_API int rota_loop_open(rota_loop **out, struct uv_loop_s *loop);

@@ -284,17 +284,25 @@ static void on_bell(uv_poll_t *poll, int status, int events) {
 /* The public calls. */
 
 /* uv_poll_start grows the loop's table of descriptors if need be. Without memory, libuv aborts up
- * to 1.50, and from 1.51 returns 0 with a handle that hears nothing. */
+ * to 1.50. From 1.51 it returns 0, having freed the table that the loop still points at. */
 static bool table_has_place(const uv_loop_t *loop, int descriptor) {
   return (unsigned)descriptor < loop->nwatchers;
 }
 
-/* Tries the memory out first. A block under a page could stay in a cache that realloc ignores. */
-static bool table_can_grow(int descriptor) {
-  void *volatile trial = malloc(2 * ((size_t)descriptor + 3) * sizeof(void *) + 4096);
-  bool has_memory = trial;
-  free(trial);
-  return has_memory;
+/* So the memory is tried out first. The program may have given libuv an allocator of its own, which
+ * no call exposes; but a write copies its list of buffers with it, even if they are all empty. The
+ * extra 4 KiB keep the block out of the caches for small ones, where realloc does not look. */
+static bool table_can_grow(uv_loop_t *loop, int bell) {
+  DEFER_CANCEL;
+  unsigned count = (unsigned)bell + 4096 / sizeof(uv_buf_t); /* each is the size of two places */
+  uv_buf_t *empty = calloc(count, sizeof *empty);
+  if (!empty)
+    return false;
+  uv_fs_t request;
+  int result = uv_fs_write(loop, &request, bell, empty, count, -1, NULL);
+  uv_fs_req_cleanup(&request);
+  free(empty);
+  return result != UV_ENOMEM;
 }
 
 int rota_loop_open(rota_loop **out, struct uv_loop_s *loop) {
@@ -314,12 +322,13 @@ int rota_loop_open(rota_loop **out, struct uv_loop_s *loop) {
       .closed_event.references = 1,
   };
   int bell = binding->bell;
-  if (bell < 0 || !(table_has_place(loop, bell) || table_can_grow(bell)) ||
+  if (bell < 0 || !(table_has_place(loop, bell) || table_can_grow(loop, bell)) ||
       uv_poll_init(loop, &binding->poll, bell) != 0) {
     destroy(binding);
     return ROTA_ENOMEM;
   }
   if (uv_poll_start(&binding->poll, UV_READABLE, on_bell) != 0 || !table_has_place(loop, bell)) {
+    rota__report(ROTA_ENOMEM, "libuv ran out of memory in uv_poll_start, which may ruin its loop");
     rota__loop_close_handle(binding);
     return ROTA_ENOMEM;
   }
