@@ -1,16 +1,21 @@
 /* A loop whose posters are preempted at the worst moments, and one with no memory. The linker
- * routes the library's malloc and eventfd_write through here. */
+ * routes the library's malloc, eventfd_write and uv_poll_start through here, and libuv's
+ * allocations come here too. */
 #include "tests/executors/test_loop.h"
 
+#include "runtime/io/loop.h"
+
 #include <poll.h>
+#include <stdlib.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 static struct test_loop loop;
 static size_t runs;
 
 enum pause_point { NOWHERE, BEFORE_RING, AFTER_RING };
 static _Thread_local enum pause_point pause_at;
-static _Thread_local bool has_no_memory;
+static _Thread_local bool has_no_memory, libuv_has_no_memory, poll_start_does_nothing;
 static _Thread_local size_t mallocs_to_fail;
 static struct gate paused, resumed;
 static atomic_uint rings;
@@ -19,6 +24,8 @@ void *__real_malloc(size_t size);
 void *__wrap_malloc(size_t size);
 int __real_eventfd_write(int fd, eventfd_t value);
 int __wrap_eventfd_write(int fd, eventfd_t value);
+int __real_uv_poll_start(uv_poll_t *poll, int events, uv_poll_cb callback);
+int __wrap_uv_poll_start(uv_poll_t *poll, int events, uv_poll_cb callback);
 
 void *__wrap_malloc(size_t size) {
   if (mallocs_to_fail > 0) {
@@ -26,6 +33,18 @@ void *__wrap_malloc(size_t size) {
     return NULL;
   }
   return has_no_memory ? NULL : __real_malloc(size);
+}
+
+static void *malloc_for_libuv(size_t size) {
+  return libuv_has_no_memory ? NULL : __real_malloc(size);
+}
+
+static void *realloc_for_libuv(void *memory, size_t size) {
+  return libuv_has_no_memory ? NULL : realloc(memory, size);
+}
+
+int __wrap_uv_poll_start(uv_poll_t *poll, int events, uv_poll_cb callback) {
+  return poll_start_does_nothing ? 0 : __real_uv_poll_start(poll, events, callback);
 }
 
 static void pause_if(enum pause_point point) {
@@ -125,6 +144,62 @@ static void without_memory_new_work_is_refused_and_accepted_work_arrives(void **
   rota_event_release(never);
 }
 
+static void open_as_the_table_fails_to_grow(bool *lack) {
+  start();
+  /* Takes every descriptor that the loop's table has a place for. */
+  int taken[256];
+  size_t count = 0;
+  do {
+    assert_true(count < COUNT_OF(taken));
+    taken[count] = dup(STDERR_FILENO);
+  } while ((unsigned)taken[count++] < loop.uv.nwatchers);
+  rota_loop *binding = NULL;
+  *lack = true;
+  int error = rota_loop_open(&binding, &loop.uv);
+  *lack = false;
+  assert_int_equal(error, ROTA_ENOMEM);
+  assert_null(binding);
+
+  assert_int_equal(rota_loop_open(&binding, &loop.uv), 0);
+  assert_int_equal(rota_loop_post(binding, add_one, &runs), 0);
+  rota_loop_release(binding);
+  loop_finish(&loop);
+  assert_int_equal(runs, 1);
+  while (count > 0)
+    close(taken[--count]);
+}
+
+static void without_memory_for_libuvs_table_an_open_fails_cleanly(void **state) {
+  (void)state;
+  open_as_the_table_fails_to_grow(&libuv_has_no_memory);
+}
+
+static void an_open_fails_if_uv_poll_start_silently_did(void **state) {
+  (void)state;
+  open_as_the_table_fails_to_grow(&poll_start_does_nothing);
+  assert_true(reports_take(ROTA_ENOMEM, "uv_poll_start"));
+}
+
+/* As if a thread that was subscribing had been preempted. */
+static void the_monitor_waits_for_no_lock_to_deliver_a_shutdown_event(void **state) {
+  (void)state;
+  static struct outcome ended;
+  start();
+  rota_event *event = new_event();
+  rota_scheduler *scheduler = new_scheduler(NULL);
+  assert_int_equal(rota_scheduler_register_shutdown_event(scheduler, event), 0);
+  assert_int_equal(rota_loop_on_event(loop.binding, event, record_outcome, &ended), 0);
+  wait_list_lock(&loop.binding->closed_event.waiters);
+  rota_scheduler_release(scheduler);
+  CHECK_OK(rota_shutdown(patience_ms()));
+  wait_list_unlock(&loop.binding->closed_event.waiters);
+  loop_run_until(&loop, &ended.calls, 1);
+  loop_finish(&loop);
+  assert_int_equal(ended.calls, 1);
+  assert_int_equal(ended.result, 0);
+  rota_event_release(event);
+}
+
 static void fail_mallocs(void *count) {
   mallocs_to_fail = as_number(count);
 }
@@ -177,8 +252,12 @@ int main(int argc, char **argv) {
       TEST(a_preempted_poster_holds_up_neither_other_posts_nor_the_close),
       TEST(a_burst_wakes_the_loop_once_and_an_idle_loop_sleeps),
       TEST(without_memory_new_work_is_refused_and_accepted_work_arrives),
+      TEST(without_memory_for_libuvs_table_an_open_fails_cleanly),
+      TEST(an_open_fails_if_uv_poll_start_silently_did),
+      TEST(the_monitor_waits_for_no_lock_to_deliver_a_shutdown_event),
       TEST_WITH_WORKERS(an_offloaded_task_runs_and_replies_once_memory_is_back, 1),
       TEST(without_memory_a_users_executor_fails_cleanly),
   };
+  CHECK_OK(uv_replace_allocator(malloc_for_libuv, realloc_for_libuv, calloc, free));
   return RUN_TESTS(tests, argc, argv);
 }

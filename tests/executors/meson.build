@@ -1,6 +1,6 @@
 test_loop = static_library('test_loop', 'test_loop.c', dependencies: test_support_dep)
 
-foreach name : ['loop_post', 'loop_close', 'loop_event', 'loop_task', 'loop_reply', 'custom_executor']
+foreach name : ['loop_post', 'loop_close', 'loop_walk', 'loop_event', 'loop_task', 'loop_reply', 'custom_executor']
   program = executable(name + '_test', name + '_test.c', link_with: test_loop, dependencies: test_support_dep)
   test(name, program, suite: 'executors', timeout: 120)
 endforeach
@@ -11,7 +11,7 @@ program = executable(
   objects: rota_objects,
   include_directories: private_includes,
   link_with: [test_loop, test_support],
-  link_args: '-Wl,--wrap=malloc,--wrap=eventfd_write',
+  link_args: '-Wl,--wrap=malloc,--wrap=eventfd_write,--wrap=uv_poll_start',
   dependencies: [cmocka, libuv, threads],
 )
 test('loop_fault', program, suite: 'executors', timeout: 120)

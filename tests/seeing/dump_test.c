@@ -217,14 +217,14 @@ static void dump_to_a_stuck_stream(void *unused) {
   CHECK(file && setvbuf(file, NULL, _IOLBF, 0) == 0 && rota_dump(file) == 0 && fclose(file) == 0);
 }
 
-/* Another dump that is stuck in its output stands in for a thread that a debugger has stopped. */
-static void a_dump_does_not_wait_for_ever_for_a_lock(void **state) {
+static void a_dump_with_a_stuck_stream_holds_no_lock(void **state) {
   (void)state;
   rota_scheduler *scheduler = new_scheduler(&(rota_policy){.name = "stuck"});
   uv_thread_t thread;
   assert_int_equal(uv_thread_create(&thread, dump_to_a_stuck_stream, NULL), 0);
   gate_wait(&stuck);
   CHECK(dump_has("context: thread %d", gettid()));
+  CHECK(!dump_has(": locked"));
   gate_open(&unstuck);
   assert_int_equal(uv_thread_join(&thread), 0);
   finish_scheduler(scheduler);
@@ -238,7 +238,7 @@ int main(int argc, char **argv) {
       TEST(a_hung_program_shows_what_waits_for_what_and_since_when),
       TEST(names_stay_text_whatever_they_hold),
       TEST(a_stream_that_cannot_be_written_gives_an_error),
-      TEST(a_dump_does_not_wait_for_ever_for_a_lock),
+      TEST(a_dump_with_a_stuck_stream_holds_no_lock),
   };
   return RUN_TESTS(tests, argc, argv);
 }

@@ -3,6 +3,17 @@ foreach name : ['counters', 'dump']
   test(name, program, suite: 'seeing', timeout: 300)
 endforeach
 
+program = executable(
+  'holdups_test',
+  'holdups_test.c',
+  objects: rota_objects,
+  include_directories: private_includes,
+  link_with: test_support,
+  link_args: '-Wl,--wrap=malloc,--wrap=write',
+  dependencies: [cmocka, libuv, threads],
+)
+test('holdups', program, suite: 'seeing', timeout: 300)
+
 # The linker takes from an archive only what is still missing, so this trace.c replaces the usual one.
 trace_limit = '100000'
 traced_with_limit = executable(

@@ -3,6 +3,7 @@
 Runs the scenes of traced.c, and reads their traces with Python's strict UTF-8 and JSON parsers.
 """
 
+import fcntl
 import json
 import os
 import random
@@ -121,6 +122,24 @@ class TraceTest(unittest.TestCase):
         self.assertEqual((whole.tasks, whole.dropped), ({"task": 10000}, 0))
         self.assertTrue(LIMIT <= self.other_path.stat().st_size < LIMIT + 40000)  # one more buffer
         self.assertEqual(len(cut.events) + cut.dropped, len(whole.events))
+
+    def test_each_thread_of_a_crowd_keeps_its_events_in_order(self):
+        self.play("crowd", self.path)
+        trace = Trace(self.path)
+        self.assertEqual((trace.tasks, trace.dropped), ({"outer": 9000, "inner": 9000}, 0))
+        for span in trace.spans():
+            self.assertLessEqual(span["ts"], span["end"])
+            self.assertEqual(span["inside"], "outer" if span["name"] == "inner" else None)
+
+    def test_a_file_that_another_process_is_writing_is_left_alone(self):
+        self.path.write_text("theirs")
+        with self.path.open() as theirs:
+            fcntl.flock(theirs, fcntl.LOCK_EX)
+            self.assertEqual(self.play("file_in_use", self.path), "")
+            self.assertEqual(self.play("names", "own", trace_to=self.path), "")
+        self.assertEqual(self.path.read_text(), "theirs")
+        (own,) = self.directory.glob("a.json.[0-9]*")
+        self.assertEqual(Trace(own).tasks, {"own": 2})
 
     def test_an_unwritable_path_is_reported_once_and_the_program_runs_on(self):
         for path, reason in (self.directory / "no" / "a\nb", "no such file"), ("/dev/full", "no space"):

@@ -121,6 +121,39 @@ static void many(char **path) {
   rota_executor_release(executor);
 }
 
+enum { CROWD = 300 };
+
+static int run_inner_task(void *executor) {
+  return rota_task_start(NULL, succeed, NULL,
+                         &(rota_task_options){.executor = executor, .name = "inner"});
+}
+
+static void trace_with_the_crowd(void *executor) {
+  static struct latch finished;
+  rota_task_options options = {.executor = executor, .name = "outer"};
+  for (int i = 0; i < 30; i++)
+    CHECK_OK(rota_task_start(NULL, run_inner_task, executor, &options));
+  latch_arrive(&finished);
+  latch_wait(&finished, CROWD);
+}
+
+/* More live threads than the trace has buffers. */
+static void crowd(char **path) {
+  rota_executor *executor = NULL;
+  uv_thread_t threads[CROWD];
+  CHECK_OK(rota_trace_start(path[0]));
+  CHECK_OK(rota_executor_create(&executor, &(rota_executor_options){.submit = run_at_once}));
+  for (size_t i = 0; i < CROWD; i++)
+    CHECK_OK(uv_thread_create(&threads[i], trace_with_the_crowd, executor));
+  for (size_t i = 0; i < CROWD; i++)
+    CHECK_OK(uv_thread_join(&threads[i]));
+  rota_executor_release(executor);
+}
+
+static void file_in_use(char **path) {
+  CHECK_EQUAL(rota_trace_start(path[0]), ROTA_EBUSY);
+}
+
 static void unwritable(char **unused) {
   (void)unused;
   reports_capture();
@@ -163,6 +196,8 @@ int main(int argc, char **argv) {
                 {"calls", calls},
                 {"exit_while_busy", exit_while_busy},
                 {"many", many},
+                {"crowd", crowd},
+                {"file_in_use", file_in_use},
                 {"unwritable", unwritable},
                 {"forks", forks}};
   for (size_t i = 0; argc > 1 && i < COUNT_OF(scenes); i++) {

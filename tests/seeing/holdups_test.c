@@ -1,0 +1,144 @@
+/* Stats, dumps and traces while a lock stays held, a write stalls, or memory is short. The linker
+ * routes the library's malloc and write through here. */
+#include "tests/support/support.h"
+
+#include "runtime/scheduler/scheduler.h"
+
+#include <string.h>
+
+static _Thread_local bool has_no_memory, stalls_in_write;
+static struct gate stalled, resumed;
+
+void *__real_malloc(size_t size);
+void *__wrap_malloc(size_t size);
+ssize_t __real_write(int file, const void *bytes, size_t size);
+ssize_t __wrap_write(int file, const void *bytes, size_t size);
+
+void *__wrap_malloc(size_t size) {
+  return has_no_memory ? NULL : __real_malloc(size);
+}
+
+ssize_t __wrap_write(int file, const void *bytes, size_t size) {
+  if (stalls_in_write) {
+    gate_open(&stalled);
+    gate_wait(&resumed);
+  }
+  return __real_write(file, bytes, size);
+}
+
+static char dump[1 << 17];
+
+static int take_dump(void) {
+  FILE *file = fmemopen(dump, sizeof dump, "w");
+  int result = rota_dump(file);
+  CHECK_OK(fclose(file));
+  return result;
+}
+
+static size_t count_in_dump(const char *text) {
+  size_t count = 0;
+  for (const char *at = dump; (at = strstr(at, text)); at++)
+    count++;
+  return count;
+}
+
+/* As if a debugger had stopped the lock's holder. */
+static void assert_dump_passes_over(struct registry *registry, const char *note, const char *rest) {
+  lock(&registry->lock);
+  int result = take_dump();
+  rota__registry_update_and_unlock(registry);
+  assert_int_equal(result, 0);
+  assert_int_equal(count_in_dump(note), 1);
+  assert_int_not_equal(count_in_dump(rest), 0);
+}
+
+static void a_dump_does_not_wait_for_ever_for_a_lock(void **state) {
+  (void)state;
+  rota_scheduler *scheduler = new_scheduler(NULL);
+  assert_dump_passes_over(&rota__schedulers, "schedulers: locked\n", "context: thread");
+  assert_dump_passes_over(&scheduler->groups, "groups: locked\n", "context: thread");
+  assert_dump_passes_over(&rota__threads, "contexts: locked\n", "0 completed");
+  finish_scheduler(scheduler);
+}
+
+static void stats_and_dumps_do_not_need_the_pools_lock(void **state) {
+  (void)state;
+  rota_scheduler *scheduler = new_scheduler(NULL);
+  rota_group *group = new_group(scheduler, NULL);
+  run_as_task(scheduler, do_nothing, NULL);
+  eventually(stats_of(scheduler).completed == 1);
+  lock(&scheduler->pool.lock);
+  CHECK_EQUAL(stats_of(scheduler).completed, 1);
+  CHECK_OK(rota_group_stats(group, &(rota_group_counters){0}));
+  CHECK_OK(take_dump());
+  rota__pool_dispatch_and_unlock(&scheduler->pool);
+  assert_int_equal(count_in_dump("1 completed"), 1);
+  rota_group_release(group);
+  finish_scheduler(scheduler);
+}
+
+static int take_dump_without_memory(void) {
+  has_no_memory = true;
+  int result = take_dump();
+  has_no_memory = false;
+  return result;
+}
+
+static void without_memory_a_short_dump_is_whole_and_a_long_one_says_it_is_cut(void **state) {
+  (void)state;
+  rota_scheduler *schedulers[300] = {new_scheduler(NULL)};
+  assert_int_equal(take_dump_without_memory(), 0);
+  assert_int_equal(count_in_dump("context: thread"), 1);
+  for (size_t i = 1; i < COUNT_OF(schedulers); i++)
+    schedulers[i] = new_scheduler(NULL);
+  assert_int_equal(take_dump_without_memory(), ROTA_ENOMEM);
+  assert_int_not_equal(count_in_dump("\nscheduler "), 0);
+  assert_int_equal(count_in_dump("no memory"), 1);
+  assert_int_equal(take_dump(), 0);
+  assert_int_equal(count_in_dump("\nscheduler "), COUNT_OF(schedulers));
+  for (size_t i = 0; i < COUNT_OF(schedulers); i++)
+    rota_scheduler_release(schedulers[i]);
+}
+
+enum { FILLS_MANY_BUFFERS = 2000 };
+
+static void stall_in_next_write(void *unused) {
+  (void)unused;
+  stalls_in_write = true;
+}
+
+static void schedule_many(rota_scheduler *scheduler, struct latch *runs) {
+  for (size_t i = 0; i < FILLS_MANY_BUFFERS; i++)
+    assert_int_equal(rota_scheduler_schedule(scheduler, arrive_at_latch, runs), 0);
+}
+
+static void a_thread_that_stalls_in_a_trace_holds_no_other_up(void **state) {
+  (void)state;
+  static struct latch stalled_runs, other_runs;
+  rota_scheduler *stalling = new_scheduler(&(rota_policy){.min_concurrency = 1,
+                                                          .max_concurrency = 1,
+                                                          .max_threads = 1,
+                                                          .on_thread_start = stall_in_next_write});
+  rota_scheduler *other = new_scheduler_with_slots(2);
+  assert_int_equal(rota_trace_start("/dev/null"), 0);
+  schedule_many(stalling, &stalled_runs);
+  assert_true(gate_wait(&stalled));
+  schedule_many(other, &other_runs);
+  finish_scheduler(other);
+  assert_int_equal(latch_count(&other_runs), FILLS_MANY_BUFFERS);
+  assert_true(latch_count(&stalled_runs) < FILLS_MANY_BUFFERS);
+  gate_open(&resumed);
+  assert_int_equal(rota_trace_stop(), 0);
+  finish_scheduler(stalling);
+  (void)reports_take(ROTA_ETHREAD, "stalled"); /* if this took a second */
+}
+
+int main(int argc, char **argv) {
+  const struct CMUnitTest tests[] = {
+      TEST(a_dump_does_not_wait_for_ever_for_a_lock),
+      TEST(stats_and_dumps_do_not_need_the_pools_lock),
+      TEST(without_memory_a_short_dump_is_whole_and_a_long_one_says_it_is_cut),
+      TEST(a_thread_that_stalls_in_a_trace_holds_no_other_up),
+  };
+  return RUN_TESTS(tests, argc, argv);
+}
