@@ -68,49 +68,48 @@ static void lend_cpu(struct mutex *mutex, struct strand *holder) {
     holder->thread->slot_calls->serve_borrowers(pool);
 }
 
-/* Needs the list's lock. Returns who keeps the caller out, if anybody does. */
-static struct lock_holder take_or_mark(struct attempt *attempt) {
-  struct mutex *mutex = attempt->mutex;
-  uintptr_t word;
-  do {
-    if (take_if_free(attempt))
-      return (struct lock_holder){0};
-    word = load_relaxed(&mutex->word);
-  } while (is_free_for(attempt, word) ||
-           !atomic_compare_exchange_weak(&mutex->word, &word, word | MUTEX_MARKED));
+/* Needs the list's lock. Returns the word that keeps the caller out, or 0. */
+static uintptr_t take_or_mark(struct attempt *attempt) {
+  while (!take_if_free(attempt)) {
+    uintptr_t word = load_relaxed(&attempt->mutex->word);
+    if (!is_free_for(attempt, word) &&
+        atomic_compare_exchange_weak(&attempt->mutex->word, &word, word | MUTEX_MARKED))
+      return word;
+  }
+  return 0;
+}
 
-  /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-  struct strand *holder = (struct strand *)(word & ~MUTEX_FLAGS);
-  bool lends = !(word & MUTEX_RESERVED) && holder->thread->rank < this_thread()->rank;
-  if (lends)
-    lend_cpu(mutex, holder);
-  return (struct lock_holder){holder->thread->os, lends};
+/* Whether the heir can run as soon as the waiter could, and so can be left to answer for it. */
+static bool is_no_slower(const struct thread *heir, const struct waiter *waiter) {
+  return heir->rank >= waiter->rank && (!heir->seated_in || heir->seated_in == waiter->runs_in);
 }
 
 static bool must_wait_for_unlock(struct wait_node *node) {
   struct attempt *attempt = node->object;
-  fair_list_limit_sleep(&attempt->mutex->list, node->waiter);
-  node->waiter->holder = take_or_mark(attempt);
-  return !attempt->has_succeeded;
+  struct waiter *waiter = node->waiter;
+  uint64_t expiry = atomic_load(&attempt->mutex->list.reserved_until);
+  uintptr_t word = take_or_mark(attempt);
+  if (!word)
+    return false;
+  struct strand *holder = (struct strand *)(word & ~MUTEX_FLAGS); /* NOLINT(*-no-int-to-ptr) */
+  waiter->holder.thread = holder->thread->os;
+  if (!(word & MUTEX_RESERVED) && holder->thread->rank < waiter->rank) {
+    waiter->holder.is_outranked = true;
+    lend_cpu(attempt->mutex, holder);
+  } else if (word & MUTEX_RESERVED && !is_no_slower(holder->thread, waiter)) {
+    waiter->deadline = earlier(waiter->deadline, expiry);
+  }
+  return true;
 }
 
-/* Returns the caller's reservation, or 0. */
-static uint64_t take_or_sleep(struct attempt *attempt, uint64_t since, uint64_t deadline) {
-  struct mutex *mutex = attempt->mutex;
-  struct waiter waiter;
-  struct wait_node node = {&mutex->list.waiters, must_wait_for_unlock, attempt, .outcome = 0};
-  waiter_init(&waiter, deadline);
-  waiter.since = since;
-  (void)rota__wait_on(&waiter, &node, 1, (struct wait_reason){"mutex", mutex});
-  return waiter.reservation;
-}
-
-static int take_or_time_out(struct attempt *attempt) {
-  attempt->ignores_reservation = true;
+/* For the heir, and for a waiter whose time is up. The lock keeps an heir in this call for as long
+ * as others look at its thread. */
+static void take_even_if_reserved(struct attempt *attempt) {
   wait_list_lock(&attempt->mutex->list.waiters);
+  attempt->ignores_reservation = true;
   (void)take_or_mark(attempt);
+  attempt->ignores_reservation = false;
   wait_list_unlock(&attempt->mutex->list.waiters);
-  return attempt->has_succeeded ? 0 : ROTA_ETIMEDOUT;
 }
 
 static NOINLINE int lock_slowly(struct mutex *mutex, uint64_t timeout_ms) {
@@ -121,19 +120,20 @@ static NOINLINE int lock_slowly(struct mutex *mutex, uint64_t timeout_ms) {
     return take_if_free(&attempt) ? 0 : ROTA_ETIMEDOUT;
   uint64_t since = uv_hrtime();
   uint64_t deadline = time_plus_ms(since, timeout_ms);
-  while (!rota__wait_briefly(take_if_free, &attempt)) {
-    uint64_t reservation = take_or_sleep(&attempt, since, deadline);
+  bool is_late = false;
+  while (!attempt.has_succeeded && !is_late && !rota__wait_briefly(take_if_free, &attempt)) {
+    struct waiter waiter;
+    struct wait_node node = {&mutex->list.waiters, must_wait_for_unlock, &attempt, .outcome = 0};
+    waiter_init(&waiter, deadline);
+    waiter.since = since;
+    (void)rota__wait_on(&waiter, &node, 1, (struct wait_reason){"mutex", mutex});
     attempt.mark = MUTEX_MARKED;
-    attempt.ignores_reservation = reservation;
-    bool has_it = attempt.has_succeeded || take_if_free(&attempt);
-    attempt.ignores_reservation = false;
-    fair_list_end_reservation(&mutex->list, reservation);
-    if (has_it)
-      break;
-    if (deadline != NEVER && uv_hrtime() >= deadline)
-      return take_or_time_out(&attempt);
+    is_late = deadline != NEVER && uv_hrtime() >= deadline;
+    if (!attempt.has_succeeded && (waiter.reservation || is_late))
+      take_even_if_reserved(&attempt);
+    fair_list_end_reservation(&mutex->list, waiter.reservation);
   }
-  return 0;
+  return attempt.has_succeeded ? 0 : ROTA_ETIMEDOUT;
 }
 
 static inline int lock_within(rota_mutex *mutex, uint64_t timeout_ms) {
