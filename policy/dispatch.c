@@ -18,7 +18,7 @@ bool rota__slot_is_available(const struct slot_counts *counts, bool is_searched)
 }
 
 bool rota__is_crowded(const struct slot_counts *counts) {
-  return counts->seats[SEAT_LOCKED_OUT] >= USUAL_CROWD * counts->share + counts->verdict.crowd;
+  return counts->seats[SEAT_LOCKED_OUT] >= most(USUAL_CROWD * counts->share, counts->verdict.crowd);
 }
 
 /* Workers in a start hook will come by themselves. So that slow hooks overlap without starting

@@ -46,7 +46,7 @@ struct slot_counts {
     unsigned injected;      /* slots in place of holders that sleep in the kernel */
     unsigned stuck;         /* holders that reach no boundary */
     unsigned lent;          /* CPUs left free for the holders of mutexes */
-    unsigned crowd;         /* tasks that may be locked out, beyond the usual few */
+    unsigned crowd;         /* tasks that may be locked out, if more than the usual few */
     bool hooks_are_overdue; /* so nobody should wait for the workers that are in them */
   } verdict;
 };

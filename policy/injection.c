@@ -103,26 +103,36 @@ static unsigned count_injected(struct injection *injection, const struct slot_co
 }
 
 /* Queued tasks may not need the mutex, and its holder may even be waiting for one of them. So
- * unless tasks finish, and their workers go on to the queued ones, the crowd must grow. */
+ * unless tasks finish, and their workers go on to the queued ones, the crowd must grow.
+ *
+ * On a busy machine the kernel makes any holder pause now and then, and a crowd never shrinks while
+ * there is work. So each step beside a running holder needs a pause twice as long as the last. */
 static unsigned count_crowd(struct injection *injection, const struct slot_counts *counts,
                             const struct injection_facts *facts) {
-  unsigned crowd = least(counts->verdict.crowd, counts->seats[SEAT_LOCKED_OUT]);
+  unsigned locked_out = counts->seats[SEAT_LOCKED_OUT];
   uint64_t now = facts->now;
-  if (!facts->has_backlog || !rota__is_crowded(counts) || injection->finished_at == now) {
-    if (injection->finished_at == now)
-      injection->crowd_patience = 0;
-    return crowd;
-  }
   bool changes_hands = facts->resumed != injection->resumed;
-  if (!changes_hands && !facts->lock_holder_runs)
-    return 2 * counts->seats[SEAT_LOCKED_OUT];
-  if (changes_hands || !injection->crowd_patience)
+  bool is_served = !facts->has_backlog || injection->finished_at == now;
+  if (changes_hands || is_served)
+    injection->crowd_step = 0;
+  /* Tasks that pass the mutex round without finishing would keep the queued ones out for ever. */
+  if (!injection->crowd_patience || (changes_hands && now - injection->finished_at >= STUCK_AFTER))
     injection->crowd_patience = OVERDUE_AFTER;
+  if (is_served)
+    return 0;
+  if (!rota__is_crowded(counts))
+    return counts->verdict.crowd;
+
+  /* The holder that was sampled may have unlocked since. The first newcomer names the real one. */
+  if (!changes_hands && !facts->lock_holder_runs && counts->seats[SEAT_READY] == 0) {
+    injection->crowd_step = most(1, 2 * injection->crowd_step);
+    return locked_out + injection->crowd_step;
+  }
   if (now - later(injection->crowd_grew_at, injection->finished_at) < injection->crowd_patience)
-    return crowd;
+    return counts->verdict.crowd;
   injection->crowd_grew_at = now;
   injection->crowd_patience *= 2;
-  return crowd + counts->share;
+  return locked_out + counts->share;
 }
 
 void rota__injection_tick(struct injection *injection, const struct slot_counts *counts,

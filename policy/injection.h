@@ -34,7 +34,8 @@ struct injection {
   unsigned full_load;               /* at this load the CPUs count as busy */
   uint64_t patience, patience_from; /* then one more step needs this long with nothing finished */
 
-  uint64_t crowd_patience, crowd_grew_at;
+  unsigned crowd_step;                    /* how much it last grew by, while nothing runs */
+  uint64_t crowd_patience, crowd_grew_at; /* for a step beside a running holder */
 };
 
 /* Sets `injected` and `crowd` in `verdict`, which starts as a copy of the one in `counts`. */

@@ -93,12 +93,25 @@ static void crowd_at_a_mutex_grows_quickly_only_if_nothing_runs(void **state) {
   assert_in_range(play(queue_behind_a_running_holder, 10 * SECOND, &automatic), usual + 1, FEW);
 }
 
+/* The kernel keeps the holder waiting for two thirds of the time. */
+static void finish_between_pauses(void) {
+  queue_behind_a_running_holder();
+  if (facts.now % (3 * OVERDUE_AFTER) >= 2 * OVERDUE_AFTER)
+    take_a_mutex_and_finish();
+}
+
+static void pauses_of_a_running_holder_do_not_add_up_to_a_crowd(void **state) {
+  (void)state;
+  assert_in_range(play(finish_between_pauses, 60 * SECOND, &automatic), 1, FEW);
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST(blocked_workers_are_all_replaced_up_to_an_explicit_maximum),
       TEST(nappers_are_replaced_only_while_that_raises_throughput),
       TEST(workers_whose_programs_fill_the_cpus_are_replaced_slowly),
       TEST(crowd_at_a_mutex_grows_quickly_only_if_nothing_runs),
+      TEST(pauses_of_a_running_holder_do_not_add_up_to_a_crowd),
   };
   return RUN_TESTS(tests, argc, argv);
 }
