@@ -29,6 +29,10 @@ library_c_args = [
 ]
 # Threads that used Rota call into it as they exit, so it must outlive any plugin that loaded it.
 library_link_args = ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions']
+# A static link must keep the tracer, which only hooks itself in as it loads. So the archive holds
+# one object; where meson cannot make that, the user's linker is told.
+can_prelink = meson.get_compiler('c').get_id() == 'gcc'
+keep_tracer = can_prelink ? [] : ['-Wl,-u,rota_trace_start']
 
 rota = library(
   'rota',
@@ -39,15 +43,23 @@ rota = library(
   gnu_symbol_visibility: 'hidden',
   c_args: library_c_args,
   link_args: library_link_args,
-  # One object, so that a static link keeps the files that only hook themselves in as they load.
-  prelink: true,
+  prelink: can_prelink,
   version: meson.project_version(),
   install: true,
 )
-rota_dep = declare_dependency(link_with: rota, include_directories: public_includes, dependencies: threads)
+rota_dep = declare_dependency(
+  link_with: rota,
+  link_args: keep_tracer,
+  include_directories: public_includes,
+  dependencies: threads,
+)
 meson.override_dependency('rota', rota_dep)
 
-import('pkgconfig').generate(rota, description: 'Schedulers, tasks and cooperative waits for C')
+import('pkgconfig').generate(
+  rota,
+  description: 'Schedulers, tasks and cooperative waits for C',
+  libraries_private: keep_tracer,
+)
 
 if not meson.is_subproject()
   subdir('samples')

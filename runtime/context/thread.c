@@ -81,7 +81,8 @@ struct registry rota__threads = REGISTRY_INIT(rota__threads, release_entry);
 static void on_exit_of(void *arg) {
   struct thread *thread = arg;
   thread->strand.context = &thread->strand.base_context;
-  rota__thread_clean_up(thread);
+  if (rota__thread_clean_up) /* a static link may have left the scheduler layer out */
+    rota__thread_clean_up(thread);
   rota__block_cache_clear(&thread->blocks);
   if (thread->strand.mutexes_held > 0)
     rota__report(ROTA_EUNBALANCED, "thread %d has exited, and left a mutex locked", thread->os.id);

@@ -52,7 +52,18 @@ static_flags() { pkg-config --static --cflags --libs rota | sed 's/-lrota\b/-l:l
 test_pkg_config_links_the_static_library() {
   cc "${warnings[@]}" main.c $(static_flags) -o consumer
   [[ $(dynamic_entries NEEDED consumer) != *librota* ]]
-  expect_the_answer_from ./consumer
+  ROTA_TRACE=trace.json expect_the_answer_from ./consumer
+  [[ -s trace.json ]] # though the program calls nothing of the tracer's
+}
+
+test_clang_builds_both_libraries() {
+  CC=clang meson setup build "$repository" --prefix="$PWD/prefix" --libdir=lib -Doptimization=0
+  meson compile -C build rota:shared_library rota:static_library
+  meson install -C build --no-rebuild
+  prefix=$PWD/prefix
+  PKG_CONFIG_PATH=$prefix/lib/pkgconfig:$PKG_CONFIG_PATH
+  test_pkg_config_links_the_shared_library
+  test_pkg_config_links_the_static_library
 }
 
 test_a_cxx_program_links_either_library() {
