@@ -25,7 +25,7 @@ model_tls_dialect = meson.get_compiler('c').get_supported_arguments('-mtls-diale
 model_wraps = []
 foreach name : [
   '__errno_location', '__tls_get_addr', 'aligned_alloc', 'calloc', 'free', 'malloc', 'memcpy',
-  'memset', 'reallocarray',
+  'memset', 'reallocarray', 'rota__block_free',
 ]
   model_wraps += '-Wl,--wrap=' + name
 endforeach
@@ -36,6 +36,8 @@ model_module = shared_module(
   sources,
   pool_source,
   pool_check_source,
+  'scenarios/apart.c',
+  'scenarios/channel.c',
   'scenarios/deque.c',
   'scenarios/event.c',
   'scenarios/fifo.c',
@@ -44,10 +46,16 @@ model_module = shared_module(
   'scenarios/inline.c',
   'scenarios/items.c',
   'scenarios/join.c',
+  'scenarios/lock.c',
+  'scenarios/market.c',
+  'scenarios/monitor.c',
+  'scenarios/mutex.c',
   'scenarios/pool.c',
+  'scenarios/room.c',
   'scenarios/shutdown.c',
   'scenarios/stage.c',
   'scenarios/task.c',
+  'scenarios/token.c',
   'scenarios/worker.c',
   c_args: [
     '-fsanitize=thread',
@@ -70,6 +78,9 @@ model_module = shared_module(
   override_options: ['optimization=0', 'b_lto=false'],
 )
 
-foreach topic : ['deque', 'fifo', 'group', 'pool', 'slot', 'worker', 'join', 'stack', 'inline', 'event', 'task', 'shutdown']
+foreach topic : [
+  'deque', 'fifo', 'group', 'stack', 'lock', 'event', 'pool', 'slot', 'worker', 'monitor', 'timer',
+  'room', 'market', 'shutdown', 'join', 'inline', 'task', 'token', 'mutex', 'channel', 'apart',
+]
   test('model_' + topic, model_checker, args: [model_module, topic + '_'], suite: 'model', timeout: 300)
 endforeach

@@ -5,7 +5,6 @@
 #ifndef ROTA_TESTS_MODEL_MODEL_H
 #define ROTA_TESTS_MODEL_MODEL_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 struct scenario {
@@ -53,8 +52,8 @@ void model_refuse_threads(unsigned count);
  * starts at 0, so a lost wake-up is a failure even if a later tick would make up for it. */
 void model_allow_idle(uint64_t ns);
 
-/* Of what threads do between a call with true and one with false, nothing may touch a cache line
- * that another writes. */
-void model_work_apart(bool is_apart);
+/* While threads are in teams, neither team may touch a cache line that the other writes. */
+enum team { NO_TEAM, FIRST_TEAM, SECOND_TEAM };
+void model_enter_team(enum team team);
 
 #endif

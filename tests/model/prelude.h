@@ -8,4 +8,7 @@
 /* So that an object defines each inline function that it uses, which mutants.py relies on. */
 #define always_inline unused
 
+/* No other thread runs meanwhile. */
+#define __builtin_ia32_pause() ((void)0)
+
 #endif

@@ -12,7 +12,7 @@ enum {
   MAX_THREADS = 16, /* in a run; none is reused */
   STACK_SIZE = 256 * 1024,
   TLS_SIZE = 4096,
-  HEAP_SIZE = 4 * 1024 * 1024,
+  HEAP_SIZE = 1024 * 1024,
 };
 #define NO_DEADLINE UINT64_MAX
 
@@ -38,7 +38,7 @@ struct thread {
   void *arg;
   void (*at_exit)(void *arg);
   void *at_exit_arg;
-  bool works_apart;
+  enum team team;
   bool has_started;
   jmp_buf registers;
 };
@@ -55,7 +55,7 @@ struct thread {
 struct space {
   char stacks[MAX_THREADS][STACK_SIZE];
   char tls[MAX_THREADS][TLS_SIZE];
-  char heap[HEAP_SIZE];
+  char heaps[MAX_THREADS][HEAP_SIZE];
 };
 
 /* main.c */

@@ -1,9 +1,10 @@
-/* The heap of checked code. Nothing is reused within a run, so any use after a free is seen. */
+/* The heap of checked code. Nothing is reused within a run, so any use after a free is seen. As
+ * in glibc, each thread has a heap of its own, in which neighbours share cache lines. */
 #include "tests/model/checker/checker.h"
 
 #include <string.h>
 
-enum { ALIGNMENT = 64, JUNK = 0xA5, MAX_BLOCKS = 4096 };
+enum { MALLOC_ALIGNMENT = 16, JUNK = 0xA5, MAX_BLOCKS = 4096 };
 
 static struct block {
   const char *start;
@@ -11,10 +12,11 @@ static struct block {
   const void *site;
   bool is_freed;
 } blocks[MAX_BLOCKS];
-static size_t block_count, used;
+static size_t block_count, used[MAX_THREADS];
 
 void heap_reset(void) {
-  block_count = used = 0;
+  block_count = 0;
+  memset(used, 0, sizeof used);
 }
 
 void heap_check_leaks(void) {
@@ -23,12 +25,17 @@ void heap_check_leaks(void) {
       model_fail("leak of %zu bytes from @%#zx", block->size, (size_t)module_offset(block->site));
 }
 
-static void *allocate(size_t size, int fill) {
+static size_t round_up(size_t size, size_t unit) {
+  return (size + unit - 1) / unit * unit;
+}
+
+static void *allocate(size_t size, size_t alignment, int fill) {
   /* A word that counts as freed follows each block, to catch overruns. */
-  size_t rounded = (size + 7) / 8 * 8;
-  char *start = space->heap + used;
-  used += (rounded / ALIGNMENT + 1) * ALIGNMENT;
-  if (used > HEAP_SIZE || block_count == MAX_BLOCKS)
+  size_t rounded = round_up(size, 8);
+  size_t offset = round_up(used[running->id], alignment);
+  char *start = space->heaps[running->id] + offset;
+  used[running->id] = offset + rounded + 8;
+  if (used[running->id] > HEAP_SIZE || block_count == MAX_BLOCKS)
     model_fail("over the checker's limit: too much allocated");
   blocks[block_count++] = (struct block){start, size, running->site, false};
   shadow_access(start, size, ACCESS_WRITE);
@@ -39,18 +46,17 @@ static void *allocate(size_t size, int fill) {
 
 EXPORT(void *, __wrap_malloc, (size_t size)) {
   NOTE_SITE();
-  return allocate(size, JUNK);
+  return allocate(size, MALLOC_ALIGNMENT, JUNK);
 }
 
 EXPORT(void *, __wrap_calloc, (size_t count, size_t size)) {
   NOTE_SITE();
-  return allocate(count * size, 0);
+  return allocate(count * size, MALLOC_ALIGNMENT, 0);
 }
 
 EXPORT(void *, __wrap_aligned_alloc, (size_t alignment, size_t size)) {
   NOTE_SITE();
-  CHECK(alignment <= ALIGNMENT);
-  return allocate(size, JUNK);
+  return allocate(size, alignment, JUNK);
 }
 
 EXPORT(void, __wrap_free, (void *start)) {
@@ -69,7 +75,7 @@ EXPORT(void, __wrap_free, (void *start)) {
 
 EXPORT(void *, __wrap_reallocarray, (void *old, size_t count, size_t size)) {
   NOTE_SITE();
-  char *start = allocate(count * size, JUNK);
+  char *start = allocate(count * size, MALLOC_ALIGNMENT, JUNK);
   for (const struct block *block = blocks; old && block < blocks + block_count; block++)
     if (block->start == old)
       memcpy(start, old, block->size < count * size ? block->size : count * size);

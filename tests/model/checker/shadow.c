@@ -2,7 +2,7 @@
  * latest accesses. Two accesses race if they overlap, one writes, one is plain, and neither happens
  * before the other. Freeing counts as a plain write.
  *
- * The first word of each cache line also says which of the threads that work apart have used it.
+ * The first word of each cache line also says how each team has used that line.
  *
  * The compiler reports plain accesses through the calls that it makes for ThreadSanitizer. */
 #include "groups/base/common.h"
@@ -31,7 +31,7 @@ struct word {
   unsigned count;
   bool is_freed;
   struct access accesses[ACCESSES_KEPT];
-  struct access line_users[2]; /* its first two, each with a write if it made one */
+  struct access line_users[2]; /* for each team: a write, if it made one */
 };
 
 /* A bucket from an earlier run counts as empty. */
@@ -107,6 +107,11 @@ static void access_word(uintptr_t address, struct access new) {
   struct word *word = word_at(address);
   if (word->is_freed)
     report("use after free", address, word->accesses[word->count - 1], new);
+  /* Most accesses repeat the word's last one, and then there is nothing to learn. */
+  const struct access *last = &word->accesses[word->count - (word->count > 0)];
+  if (last->epoch == new.epoch && last->thread == new.thread && last->bytes == new.bytes &&
+      last->kind == new.kind && !word->states)
+    return;
   unsigned kept = 0;
   for (unsigned i = 0; i < word->count; i++) {
     struct access old = word->accesses[i];
@@ -125,13 +130,13 @@ static void access_word(uintptr_t address, struct access new) {
     forget_states(word, new.bytes);
 }
 
-void model_work_apart(bool is_apart) {
-  running->works_apart = is_apart;
+void model_enter_team(enum team team) {
+  running->team = team;
 }
 
 static void use_line(uintptr_t address, struct access new) {
   struct access *users = word_at(address / CACHE_LINE * CACHE_LINE)->line_users;
-  bool is_second = users[0].epoch && users[0].thread != new.thread;
+  bool is_second = running->team == SECOND_TEAM;
   struct access other = users[!is_second];
   if (other.epoch && (other.kind | new.kind) & ACCESS_WRITE)
     report("shared cache line", address, other, new);
@@ -146,7 +151,7 @@ void shadow_access(const volatile void *address, size_t size, unsigned kind) {
     uintptr_t count = WORD - at % WORD < end - at ? WORD - at % WORD : end - at;
     access.bytes = (uint8_t)(((1U << count) - 1) << at % WORD);
     access_word(at, access);
-    if (running->works_apart)
+    if (running->team != NO_TEAM && kind != ACCESS_FREE)
       use_line(at, access);
     at += count;
   }

@@ -1,6 +1,6 @@
 /* The library's lock, and the registry that is built on its requests. */
 #include "runtime/context/registry.h"
-#include "tests/model/model.h"
+#include "tests/model/scenarios/stage.h"
 
 #include <stdlib.h>
 
@@ -15,12 +15,6 @@ static void run_on_each_thread(void (*main)(void *number)) {
     model_join(threads[i]);
 }
 
-/* Gives the others time to fall asleep. */
-static void dawdle(void) {
-  if (model_choose(2))
-    model_yield();
-}
-
 static struct shared {
   struct lock lock;
   unsigned visits_left;
@@ -32,7 +26,7 @@ static void visit_twice(void *number) {
     if (model_choose(4) || !try_lock(&shared->lock))
       lock(&shared->lock);
     bool is_last = --shared->visits_left == 0;
-    dawdle();
+    stage_dawdle();
     unlock(&shared->lock);
     if (is_last)
       free(shared);
@@ -59,7 +53,7 @@ static void ask_for_the_job(void *number) {
     do {
       for (unsigned i = 0; i < THREADS; i++)
         served[i] = load_relaxed(&asked[i]);
-      dawdle();
+      stage_dawdle();
     } while (!unlock_unless_requested(&job_lock));
   }
 }
@@ -90,7 +84,7 @@ static bool is_listed(const struct member *wanted) {
     CHECK(member->is_whole);
     is_found |= member == wanted;
   }
-  dawdle();
+  stage_dawdle();
   rota__registry_update_and_unlock(&registry);
   return is_found;
 }

@@ -43,7 +43,7 @@ SCENARIO(monitor_is_not_stopped_under_a_user, 600) {
   rota__runtime_leave();
   unsigned user = model_spawn(ask_twice, &callers[0]);
   for (unsigned i = 0; i < 2; i++)
-    rota__runtime_stop_if_unused();
+    rota__runtime_stop_if_unused(0);
   model_join(user);
   stage_shut_down();
 }
@@ -66,7 +66,7 @@ static void post_errand(void *arg) {
   struct errand *errand = arg;
   *errand = (struct errand){.item = item_make(), .failures = model_choose(2)};
   rota__retry_later(&errand->chore, try_errand);
-  rota__runtime_stop_if_unused();
+  rota__runtime_stop_if_unused(0);
 }
 
 SCENARIO(monitor_stays_for_a_chore, 300) {
@@ -75,7 +75,6 @@ SCENARIO(monitor_stays_for_a_chore, 300) {
   post_errand(&errands[0]);
   model_await(&items_used, 2);
   model_join(other);
-  ask_twice(&callers[0]); /* the monitor has then counted the last chore out */
   stage_shut_down();
 }
 

@@ -1,9 +1,25 @@
 #include "tests/model/scenarios/stage.h"
 
+#include "runtime/context/block_cache.h"
+#include "runtime/os/os.h"
+
+#include <stdlib.h>
+
 rota_scheduler *scheduler;
 
 static rota_fn main_task;
 static struct latch main_task_returned;
+
+void __real_rota__block_free(struct block_cache *cache, void *block);
+void __wrap_rota__block_free(struct block_cache *cache, void *block);
+
+/* A cached block would hide a use after free. */
+void __wrap_rota__block_free(struct block_cache *cache, void *block) {
+  if (model_choose(4))
+    free(block);
+  else
+    __real_rota__block_free(cache, block);
+}
 
 void stage_open_with(rota_policy policy) {
   policy.spin = model_choose(2) ? ROTA_SPIN_NEVER : ROTA_SPIN_ADAPTIVE;
@@ -31,9 +47,14 @@ void stage_run(rota_fn fn) {
 }
 
 void stage_let_others_sleep(void) {
-  model_allow_idle(STUCK_AFTER / 2);
-  model_sleep(STUCK_AFTER / 2);
+  model_allow_idle(2 * TICK);
+  model_sleep(2 * TICK);
   model_allow_idle(0);
+}
+
+void stage_dawdle(void) {
+  if (model_choose(2))
+    rota__os_doze(model_choose(2) ? 0 : model_choose(1500) * MICROSECOND);
 }
 
 void stage_shut_down(void) {

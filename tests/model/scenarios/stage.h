@@ -23,6 +23,8 @@ void stage_open_with(rota_policy policy);
 void stage_schedule(rota_fn fn, void *arg);
 /* Runs `fn` as a task, and waits for it with no timeout to fall back on. */
 void stage_run(rota_fn fn);
+/* May let the others go first, and a millisecond or so pass. That is no idle time. */
+void stage_dawdle(void);
 /* Sleeps for so long that all other threads must be asleep. No idle time is allowed afterwards. */
 void stage_let_others_sleep(void);
 /* Releases the scheduler, and then does as stage_shut_down. */
