@@ -28,7 +28,9 @@ static struct mutex *mutex_of(rota_mutex *mutex) {
 }
 
 static bool caller_holds(const struct mutex *mutex) {
-  return (load_relaxed(&mutex->word) & ~(MUTEX_MARKED | MUTEX_LENT)) == (uintptr_t)this_strand();
+  /* First, since a new thread may get the strand of a holder that has just unlocked and exited. */
+  const struct strand *strand = this_strand();
+  return (load_relaxed(&mutex->word) & ~(MUTEX_MARKED | MUTEX_LENT)) == (uintptr_t)strand;
 }
 
 static bool take(struct mutex *mutex, uintptr_t word, struct strand *strand, uintptr_t mark) {
