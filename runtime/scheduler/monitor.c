@@ -11,6 +11,7 @@ static struct monitor {
    */
   _Alignas(CACHE_LINE) struct inbox calls;
   _Atomic uint64_t nap; /* odd while it must be woken; each nap has a number of its own */
+  _Atomic uint64_t nap_ends_at;
   _Atomic bool is_stopping;
   uv_sem_t wakeup; /* not its thread's, and never destroyed, since a call may come at any time */
 
@@ -46,7 +47,9 @@ void rota__monitor_call(struct duty *duty) {
 }
 
 bool rota__monitor_is_idle(void) {
-  return !atomic_load(&monitor.calls.newest) && atomic_load(&monitor.nap) % 2 == 1;
+  /* In a short nap, it may be about to retry something. */
+  return !atomic_load(&monitor.calls.newest) && atomic_load(&monitor.nap) % 2 == 1 &&
+         atomic_load(&monitor.nap_ends_at) > uv_hrtime() + TICK / 2;
 }
 
 static void schedule(struct duty *duty, uint64_t time) {
@@ -81,6 +84,7 @@ static bool run_one(struct heap *duties, uint64_t now) {
 
 static void nap_until(uint64_t time) {
   uint64_t nap = load_relaxed(&monitor.nap) + 1;
+  atomic_store(&monitor.nap_ends_at, time);
   atomic_store(&monitor.nap, nap);
   if (!atomic_load(&monitor.calls.newest) && !atomic_load(&monitor.is_stopping))
     (void)rota__os_sem_wait_until(&monitor.wakeup, time);
