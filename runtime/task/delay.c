@@ -31,6 +31,9 @@ void rota__task_cut_short(rota_task *task) {
 
 static void on_token_canceled(struct token_listener *listener) {
   rota_task *task = container_of(listener, struct delay, listener)->task;
+  /* Whoever is about to make it wait looks for this. The token's own flag is not ordered enough. */
+  uint8_t stage = TASK_PENDING;
+  (void)atomic_compare_exchange_strong(&task->stage, &stage, TASK_CANCELED);
   rota__task_cut_short(task);
   rota_task_release(task);
 }
