@@ -5,6 +5,7 @@
 #ifndef ROTA_TESTS_MODEL_MODEL_H
 #define ROTA_TESTS_MODEL_MODEL_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct scenario {
@@ -51,6 +52,9 @@ void model_refuse_threads(unsigned count);
 /* From now on, all threads together may sleep for this long in all, waiting for a timeout. It
  * starts at 0, so a lost wake-up is a failure even if a later tick would make up for it. */
 void model_allow_idle(uint64_t ns);
+
+/* While this is on, a sleep of the library's that begins has no timeout. */
+void model_ignore_timeouts(bool ignores);
 
 /* While threads are in teams, neither team may touch a cache line that the other writes. */
 enum team { NO_TEAM, FIRST_TEAM, SECOND_TEAM };

@@ -14,12 +14,14 @@ struct semaphore {
 };
 
 static unsigned threads_to_refuse;
+static bool ignores_timeouts;
 static uint64_t clock_read_ns; /* decides how long spins last, in this run */
 
 void platform_reset(void) {
   static const uint64_t choices[] = {10000, 60000, 60000, 60000};
   clock_read_ns = choices[model_choose(4)];
   threads_to_refuse = 0;
+  ignores_timeouts = false;
 }
 
 uint64_t uv_hrtime(void) {
@@ -78,11 +80,15 @@ void uv_sem_post(uv_sem_t *semaphore) {
   wake_all(semaphore);
 }
 
+void model_ignore_timeouts(bool ignores) {
+  ignores_timeouts = ignores;
+}
+
 bool rota__os_sem_wait_until(uv_sem_t *semaphore, uint64_t deadline) {
   NOTE_SITE();
   switch_point();
   while (state_of(semaphore)->count == 0 && now < deadline)
-    block_on(semaphore, deadline);
+    block_on(semaphore, ignores_timeouts ? NO_DEADLINE : deadline);
   struct semaphore *state = state_of(semaphore);
   trace(state->count ? "take post" : "time out", semaphore, state->count);
   if (state->count == 0)

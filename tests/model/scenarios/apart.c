@@ -1,9 +1,12 @@
 /* Two teams do the same things, each with objects of its own, and share no cache line. One thread
- * makes the objects of both, so that they lie side by side. The first round does not count, since
- * it starts threads and calls the monitor. */
+ * makes the objects of both, so that they lie side by side.
+ *
+ * This is about the cost of each operation. So the first rounds, which start threads and call the
+ * monitor, do not count; and the monitor does not tick, which may send a task to its pool's lock
+ * once. */
 #include "tests/model/scenarios/stage.h"
 
-enum { TEAMS = 2, ROUNDS = 3, HOUR_MS = 3600000 };
+enum { TEAMS = 2, WARM_UPS = 2, ROUNDS = WARM_UPS + 2, HOUR_MS = 3600000 };
 
 static struct kit {
   _Alignas(64) enum team team;
@@ -14,9 +17,11 @@ static struct kit {
   unsigned round;
 } kits[TEAMS];
 
-static struct latch warmed_up, finished;
+static struct latch arrivals, finished;
 
 static void make_kits(void) {
+  model_ignore_timeouts(true);
+  model_allow_idle(STUCK_AFTER);
   for (unsigned i = 0; i < TEAMS; i++) {
     kits[i].team = FIRST_TEAM + i;
     CHECK(rota_token_create(&kits[i].parent, NULL) == 0);
@@ -40,18 +45,23 @@ static void release_kits(void) {
   stage_shut_down();
 }
 
-/* Returns false after the last. Threads start the second round together, and stop together. */
+/* Returns false after the last round. */
 static bool begin_round(const struct kit *kit, unsigned round, unsigned threads) {
-  if (round == 1) {
-    model_signal(&warmed_up);
-    model_await(&warmed_up, threads);
-    model_enter_team(kit->team);
-  } else if (round == ROUNDS) {
+  if (round == ROUNDS) {
     model_enter_team(NO_TEAM);
-    model_signal(&finished);
+    model_ignore_timeouts(model_signal(&finished) < threads);
     model_await(&finished, threads);
+    return false;
   }
-  return round < ROUNDS;
+  if (round > 0 && round <= WARM_UPS) {
+    model_signal(&arrivals);
+    model_await(&arrivals, round * threads);
+  }
+  if (round == 1)
+    model_sleep(STUCK_AFTER / 2); /* until the monitor has done what it was called for */
+  if (round == WARM_UPS)
+    model_enter_team(kit->team);
+  return true;
 }
 
 static void do_nothing(void *arg) {

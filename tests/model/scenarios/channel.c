@@ -176,8 +176,10 @@ SCENARIO(channel_message_goes_to_a_receiver_that_can_run, 200) {
   send_two(channels[0]);
   model_await(&items_used, 2);
   send_one(channels[0]);
+  model_join(threads[0]);
+  model_join(threads[1]);
   stage_close();
-  finish(threads, 2);
+  finish(NULL, 0);
 }
 
 static int handle(void *message, void *handled) {

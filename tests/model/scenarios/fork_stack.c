@@ -16,7 +16,7 @@ static void steal_when_called(void *call) {
   model_await(&thieves_called, *(const unsigned *)call);
   struct job job;
   if (fork_stack_serves(&stack, thieves_join) && rota__fork_stack_ask(&stack) &&
- rota__fork_stack_steal(&stack, thieves_join, &rota__system, &job)) {
+      rota__fork_stack_steal(&stack, thieves_join, &rota__system, &job)) {
     CHECK(!thieves_join || job.origin == (uintptr_t)thieves_join);
     struct fork *fork = container_of(job.owner, struct fork, join.owner);
     item_use(fork->arg);

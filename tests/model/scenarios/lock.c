@@ -18,7 +18,7 @@ static void run_on_each_thread(void (*main)(void *number)) {
 static struct shared {
   struct lock lock;
   unsigned visits_left;
-} *shared;
+} * shared;
 
 static void visit_twice(void *number) {
   (void)number;

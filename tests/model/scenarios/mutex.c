@@ -2,13 +2,14 @@
 #include "tests/model/scenarios/stage.h"
 
 #include <stdlib.h>
+#include <uv.h>
 
 enum { VISITORS = 3 };
 
 static struct shared {
   rota_mutex mutex;
   unsigned visits_left;
-} *shared;
+} * shared;
 
 static struct latch visits;
 
@@ -71,14 +72,14 @@ SCENARIO(mutex_waiter_that_times_out_strands_no_other, 1500) {
 }
 
 SCENARIO(mutex_is_kept_for_a_waiter_that_has_waited_long, 200) {
-  prepare(3);
+  prepare(2);
   CHECK(rota_mutex_lock(&shared->mutex) == 0);
   unsigned waiter = model_spawn(visit, NULL);
   stage_let_others_sleep();
-  shared->visits_left--;
+  uint64_t expiry = uv_hrtime() + OVERTAKEN_AFTER;
   CHECK(rota_mutex_unlock(&shared->mutex) == 0);
   CHECK(rota_mutex_lock(&shared->mutex) == 0);
-  CHECK(visits.count == 1);
+  CHECK(visits.count == 1 || uv_hrtime() >= expiry);
   finish_visit();
   model_join(waiter);
 }

@@ -28,7 +28,8 @@ static uint64_t close_and_count_threads(void) {
   const struct slot_counts *counts = &pool->counts;
   pool_retain(pool);
   stage_close();
-  CHECK(counts->displaced == 0 && counts->in_hook == 0 && atomic_load(&pool->state) < POOL_SEARCHER);
+  CHECK(counts->displaced == 0 && counts->in_hook == 0 &&
+        atomic_load(&pool->state) < POOL_SEARCHER);
   CHECK(counts->held == 0 && counts->workers == 0 && counts->starting == 0);
   uint64_t started = atomic_load(&scheduler->threads.started);
   pool_unretain(pool);
