@@ -141,7 +141,7 @@ static size_t next_step(const struct plan *plan, size_t step, uint64_t took) {
 static int consume(void *arg) {
   struct span *span = arg;
   const struct plan *plan = &span->plan;
-  bool is_timed = plan->top_step > 1;
+  bool is_timed = plan->top_step > 1 && plan->units > 1;
   uint64_t timed_at = is_timed ? uv_hrtime() : 0;
   size_t step = 1;
   unsigned chunks = 0; /* since then */

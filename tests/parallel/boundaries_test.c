@@ -11,13 +11,13 @@ static int work_slowly(size_t begin, size_t end, void *items_done) {
   if (!CHECK(end - begin <= LONGEST_CALL_US / ITEM_US))
     return BODY_ERROR;
   spin_for_us((end - begin) * ITEM_US);
-  return (*(atomic_size_t *)items_done += end - begin) < ENOUGH ? 0 : BODY_ERROR;
+  return atomic_fetch_add((atomic_size_t *)items_done, end - begin) < ENOUGH ? 0 : BODY_ERROR;
 }
 
 static void a_loop_that_would_take_hours_makes_short_calls(void **state) {
   (void)state;
-  assert_int_equal(rota_parallel_for(0, 100000000, work_slowly, &(atomic_size_t){0}, NULL),
-                   BODY_ERROR);
+  static atomic_size_t items_done;
+  assert_int_equal(rota_parallel_for(0, 100000000, work_slowly, &items_done, NULL), BODY_ERROR);
 }
 
 /* The even keys in order, and then the odd ones: nearly all that mixes them is the last merge. */
