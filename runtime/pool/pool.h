@@ -213,6 +213,14 @@ static inline bool pool_is_out_of_threads(const struct pool *pool) {
   return load_relaxed(&pool->shown.may_free_thread) == 0;
 }
 
+/* Needs the lock. Whether the monitor must watch it even with no backlog: others need to know if
+ * its holders use their CPUs, or a lender if its borrower still runs. */
+static inline bool pool_concerns_others(const struct pool *pool) {
+  return pool->counts.lenders > 0 ||
+         (pool->counts.held > 0 && load_relaxed(&pool->market.is_contended)) ||
+         (sleepers(&pool->counts) > 0 && load_relaxed(&pool->market.others) > 0);
+}
+
 /* Clears flags in `signals`, and returns whether this call cleared any. */
 static inline bool pool_take_signal(struct pool *pool, uint32_t signal) {
   return load_relaxed(&pool->signals) & signal &&

@@ -415,9 +415,7 @@ static void assign_slots(struct pool *pool, struct orders *orders) {
 
   bool has_backlog = (work.exists && !work.is_searched) || counts->seats[SEAT_READY] > 0;
   counts->is_hungry = has_backlog || (counts->is_hungry && work.exists);
-  /* With other schedulers short of CPUs, it matters whether the holders use theirs. */
-  if (!pool->is_watched && (has_backlog || counts->lenders > 0 ||
-                            (counts->held > 0 && load_relaxed(&pool->market.is_contended))))
+  if (!pool->is_watched && (has_backlog || pool_concerns_others(pool)))
     pool->is_watched = orders->calls_monitor = true;
 }
 

@@ -207,8 +207,7 @@ static const char *act_on(const struct sample *sample, struct watch *watch, stru
   bool has_work =
       rotation_has_work(&pool->rotation) || has_urgent || rota__seats_scan(&pool->seats);
   bool has_backlog = has_work || counts->seats[SEAT_READY] > 0;
-  if (has_backlog || counts->lenders > 0 ||
-      (counts->held > 0 && load_relaxed(&pool->market.is_contended)))
+  if (has_backlog || pool_concerns_others(pool))
     watch->backlog_at = now;
   if (has_moved)
     watch->moved_at = now;

@@ -119,8 +119,11 @@ static void drop_default(void) {
 
 int rota_shutdown(uint64_t timeout_ms) {
   struct thread *thread = this_thread();
+  const struct frame *frame = rota__here.frame;
+  while (frame && frame->is_callback)
+    frame = frame->outer;
   if (thread->strand.context->home || thread->strand.attached_count > 0 || thread->employer ||
-      thread->is_monitor || rota__here.frame)
+      thread->is_monitor || frame)
     return ROTA_EDEADLOCK;
   uint64_t deadline = deadline_after(timeout_ms);
   rota__thread_drop_caches(thread);

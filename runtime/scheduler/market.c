@@ -53,6 +53,7 @@ static void drop(struct market_entry *entry) {
   list_remove(&entry->link);
   atomic_store(&pool->market.share, 0);
   atomic_store(&pool->market.counted, 0);
+  atomic_store(&pool->market.others, 0);
   atomic_store(&pool->market.is_contended, false);
   atomic_store(&pool->market.is_outranked, false);
   atomic_store(&pool->market.has_joined, false);
@@ -108,11 +109,12 @@ static void divide(void) {
   }
   for (struct share_claim *claim = claims; claim; claim = claim->next) {
     struct pool *pool = container_of(claim, struct market_entry, claim)->pool;
-    store_relaxed(&pool->market.others, in_use - least(claim->slots, claim->demand));
+    unsigned others = in_use - least(claim->slots, claim->demand);
+    bool has_news = !atomic_exchange(&pool->market.others, others) && others;
     store_relaxed(&pool->market.is_outranked,
                   claim->cpus == 0 && claim->rank < top_rank && claim->rank < ROTA_PRIORITY_NORMAL);
     atomic_store(&pool->market.counted, claim->demand);
-    bool has_news = atomic_exchange(&pool->market.share, claim->slots) != claim->slots;
+    has_news |= atomic_exchange(&pool->market.share, claim->slots) != claim->slots;
     has_news |= atomic_exchange(&pool->market.is_contended, is_contended) != is_contended;
     /* A demand that changed meanwhile was judged against the old count. */
     if (has_news || (!is_alone && atomic_load(&pool->market.demand) != claim->demand))
