@@ -38,8 +38,8 @@ typedef struct {
   void *arg; /**< For both callbacks. */
   /**
    * Your promise of the most work that you run at once, up to ROTA_MAX_CONCURRENCY; 0 for none.
-   * Algorithms split no wider. With 1, Rota treats the executor as it does a serial group: an
-   * untimed wait in its work for a later task of its own gives ROTA_EDEADLOCK.
+   * Algorithms split no wider. As in a limited group, an untimed wait in its work for a later task
+   * of its own gives ROTA_EDEADLOCK once that many would be waiting.
    */
   unsigned max_concurrency;
   uint64_t reserved[4]; /**< Zero. */

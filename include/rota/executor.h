@@ -17,8 +17,8 @@ ROTA_API rota_executor *rota_group_executor(rota_group *group);
 /**
  * Queues `fn(arg)` on any executor. If its queue is full, waits up to `timeout_ms` for room.
  * @return As rota_group_schedule(), with ROTA_EFULL once the timeout has expired; ROTA_EDEADLOCK
- * if a serial group's task would wait for ever for room in its own group; or the error with which
- * a user's executor refused it.
+ * if the tasks in all of a limited group's places would wait for ever for that group; or the error
+ * with which a user's executor refused it.
  */
 ROTA_API int rota_executor_schedule(rota_executor *executor, rota_fn fn, void *arg,
                                     uint64_t timeout_ms);

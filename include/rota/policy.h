@@ -40,8 +40,8 @@ typedef enum {
 typedef struct {
   char name[32];            /**< For thread names and reports; need not end in a NUL. */
   unsigned min_concurrency; /**< Slots that it always gets when it has work. 0: one. */
-  /** The most slots. 0: automatic, which is one for each CPU, plus up to 512 in place of workers
-   * that sleep in the kernel. */
+  /** The most slots. 0: automatic, which is one for each CPU, plus more in place of workers that
+   * sleep in the kernel. */
   unsigned max_concurrency;
   unsigned oversubscription; /**< Slots for each CPU. 0: one. */
   /** The most workers, waiting ones included; long-running tasks do not count. 0: 10,000, or
@@ -49,7 +49,7 @@ typedef struct {
   unsigned max_threads;
   rota_priority priority;   /**< See ::rota_priority. */
   rota_protocol protocol;   /**< See ::rota_protocol. */
-  size_t stack_size;        /**< In bytes. 0: the system's. */
+  size_t stack_size;        /**< In bytes. 0: the system's, but at least 8 MiB. */
   size_t max_queued;        /**< The bound of the default group. 0: none. */
   uint64_t retire_after_ms; /**< A worker that is idle this long exits. 0: 10 s. */
   /** Runs on each of the scheduler's threads before its first task. Queued tasks may be waiting

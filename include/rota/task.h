@@ -64,14 +64,15 @@ ROTA_API int rota_task_every(rota_task **out, uint64_t period_ms, rota_task_fn f
  * Waits until the task has ended, and stores its outcome in `*result`, which may be NULL. Without
  * a timeout, a task that is still in the caller's local queue runs inline.
  * @return 0 whatever the outcome, ROTA_ETIMEDOUT, ROTA_EFORKED, or ROTA_EDEADLOCK for an untimed
- * wait for the caller's own task, one that it is attached to, a later task of its serial group or a
- * task bound for its loop.
+ * wait for the caller's own task, one that it is attached to or one bound for its loop; or for a
+ * task of its limited executor, when the tasks in all the other places are waiting likewise.
  */
 ROTA_API int rota_task_wait(rota_task *task, uint64_t timeout_ms, int *result);
 
 /**
- * Keeps the task from starting. It ends as ROTA_ECANCELED by its turn, without its delay. A
- * periodic task finishes the run that it is in.
+ * Keeps the task from starting. It ends as ROTA_ECANCELED by its turn, without waiting for
+ * its delay or for an earlier task; its own continuations still come after that one. A periodic
+ * task finishes the run that it is in.
  * @return 0 if it will never start (again), ROTA_EBUSY if it has started or has no function, or
  * ROTA_EFORKED.
  */
@@ -80,7 +81,7 @@ ROTA_API int rota_task_cancel(rota_task *task);
 /** Adds a reference; undo with rota_task_release(). */
 ROTA_API void rota_task_reference(rota_task *task);
 
-/** Drops a reference. The task goes on. */
+/** Drops a reference. The task goes on, if it has a function or anything follows it. */
 ROTA_API void rota_task_release(rota_task *task);
 
 /**
