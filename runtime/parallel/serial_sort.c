@@ -13,8 +13,7 @@
 
 #define BLOCK 128U /* records */
 #define RECORDS_BETWEEN_CHECKPOINTS 1024U
-#define LONGEST_MERGE 16384U /* records; a search for where to cut it then costs next to nothing   \
-                              */
+#define LONGEST_MERGE 16384U /* records; enough to hide the search for where to cut */
 
 struct serial_sort {
   struct algorithm *algorithm;
