@@ -26,6 +26,15 @@ struct frame {
   bool is_counted;  /* under the executor's lock; see task/self_wait.h */
 };
 
+/* The frame of a scope or an algorithm, which follows `token` if there is one, else `outer`. */
+static inline void frame_init_nested(struct frame *frame, struct frame *outer, rota_token *token) {
+  if (outer && !token)
+    *frame = (struct frame){outer, outer->root, outer->token,
+                            .clear_at = load_relaxed(&outer->clear_at)};
+  else
+    *frame = (struct frame){outer, frame, .token = token};
+}
+
 /* For code that has taken one of the executor's places, and follows nobody's cancellation. */
 static inline void frame_init_place(struct frame *frame, struct frame *outer,
                                     rota_executor *executor) {

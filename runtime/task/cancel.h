@@ -8,15 +8,6 @@
 #include "runtime/context/frame.h"
 #include "runtime/task/token.h"
 
-/* The frame of a scope or an algorithm, which follows `token` if there is one, else `outer`. */
-static inline void frame_init_nested(struct frame *frame, struct frame *outer, rota_token *token) {
-  if (outer && !token)
-    *frame = (struct frame){outer, outer->root, outer->token,
-                            .clear_at = load_relaxed(&outer->clear_at)};
-  else
-    *frame = (struct frame){outer, frame, .token = token};
-}
-
 /* Walks the chain. After true, the frame's `stop` is not 0. */
 bool rota__frame_check(struct frame *frame);
 

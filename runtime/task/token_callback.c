@@ -9,7 +9,6 @@
 #include "runtime/context/report.h"
 #include "runtime/os/float_mode.h"
 #include "runtime/os/guards.h"
-#include "runtime/task/cancel.h"
 #include "runtime/task/token_tree.h"
 
 enum callback_state {
