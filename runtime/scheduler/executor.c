@@ -29,6 +29,8 @@ void rota__executor_run(rota_executor *executor, const struct job *job, uint64_t
   struct rota_context *context = this_strand()->context;
   struct frame frame;
   frame_init_place(&frame, rota__here.frame, executor);
+  /* Work that runs inside other work of the executor shares that one's place. */
+  frame.holds_place = !frame_runs_on(frame.outer, executor);
   bool ran_other_work = context->runs_other_work;
   context->runs_other_work = true;
   rota__here.frame = &frame;

@@ -46,7 +46,7 @@ struct rota_executor {
 
   /* See task/self_wait.h. All zeros is none. */
   struct lock lock;
-  unsigned self_wait_count; /* under `lock`, like the next */
+  size_t places_tied_up; /* at most; under `lock`, like the next */
   struct self_wait *self_waits;
 };
 

@@ -4,26 +4,38 @@
 #include "runtime/context/strand.h"
 #include "runtime/os/lock.h"
 
-/* Several forks of one task may be waiting, so each place is marked as it is counted. */
+/* The next place of the same executor up the chain. An algorithm's helper ties up its caller's. */
+static struct frame *next_place(const struct frame *place) {
+  struct frame *frame = place->outer;
+  while (frame && !(frame->holds_place && frame->executor == place->executor))
+    frame = frame->outer;
+  return frame;
+}
+
+/* Several waits may tie up the same place, so each is marked as it is counted. */
 static bool is_stuck(rota_executor *executor) {
-  if (executor->self_wait_count < executor->max_concurrency)
+  if (executor->places_tied_up < executor->max_concurrency)
     return false;
   unsigned places = 0;
   for (struct self_wait *wait = executor->self_waits; wait; wait = wait->next) {
-    if (!wait->place->is_counted && wait->needs_place(wait, executor)) {
-      wait->place->is_counted = true;
-      places++;
+    if (wait->place->is_counted || !wait->needs_place(wait, executor))
+      continue;
+    for (struct frame *place = wait->place; place; place = next_place(place)) {
+      places += !place->is_counted;
+      place->is_counted = true;
     }
   }
   for (struct self_wait *wait = executor->self_waits; wait; wait = wait->next)
-    wait->place->is_counted = false;
+    for (struct frame *place = wait->place; place; place = next_place(place))
+      place->is_counted = false;
   return places >= executor->max_concurrency;
 }
 
 static void take_out(struct self_wait *wait) {
   if ((*wait->link = wait->next))
     wait->next->link = wait->link;
-  wait->place->executor->self_wait_count--;
+  for (struct frame *place = wait->place; place; place = next_place(place))
+    place->executor->places_tied_up--;
 }
 
 int rota__self_wait_begin(struct self_wait *wait) {
@@ -39,7 +51,8 @@ int rota__self_wait_begin(struct self_wait *wait) {
   if ((wait->next = executor->self_waits))
     wait->next->link = &wait->next;
   executor->self_waits = wait;
-  executor->self_wait_count++;
+  for (; place; place = next_place(place))
+    executor->places_tied_up++;
   bool is_refused = is_stuck(executor);
   if (is_refused)
     take_out(wait);

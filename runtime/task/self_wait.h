@@ -12,7 +12,7 @@ struct self_wait {
   bool (*needs_place)(const struct self_wait *wait, const rota_executor *executor);
   void *object;
 
-  struct frame *place;            /* fixed: that it ties up; NULL if it is not listed */
+  struct frame *place; /* fixed: the innermost that it ties up; NULL if it is not listed */
   struct self_wait *next, **link; /* under the executor's lock */
 };
 

@@ -152,6 +152,24 @@ static void one_wait_is_refused_when_holders_wait_for_each_other(void **state UN
   CHECK_EQUAL(finish_holders(), 1);
 }
 
+/* The algorithm's own task finishes its index and then waits for the helper, holding its place. */
+static int wait_in_the_helper(size_t begin UNUSED, size_t end UNUSED, void *first_thread) {
+  await_all_holders();
+  return is_this_thread(*(uv_thread_t *)first_thread) ? 0 : for_task();
+}
+
+static int run_loop_with_helper(void *unused UNUSED) {
+  uv_thread_t self = uv_thread_self();
+  return rota_parallel_for(0, 2, wait_in_the_helper, &self,
+                           &(rota_parallel_options){.executor = scene.limited, .grain = 1});
+}
+
+static void helpers_wait_ties_up_its_algorithms_place_too(void **state UNUSED) {
+  begin_on_group(2, 0);
+  CHECK_EQUAL(await_task(start_limited(run_loop_with_helper, NULL)), ROTA_EDEADLOCK);
+  rota_group_release(scene.group);
+}
+
 /* Waits that can end. Of two holders, one waits for a later task. The other does one of these,
  * which all end once the promise is kept. */
 
@@ -295,6 +313,7 @@ int main(int argc, char **argv) {
       TEST_FOR(one_wait_is_refused_when_all_places_of_a_group_wait, room),
       TEST_FOR_EACH_TASK(one_wait_is_refused_when_all_places_of_a_users_executor_wait),
       TEST(one_wait_is_refused_when_holders_wait_for_each_other),
+      TEST_WITH_WORKERS(helpers_wait_ties_up_its_algorithms_place_too, 2),
       TEST_FOR(no_wait_is_refused_while_one_holder_can_go_on, a_promise),
       TEST_FOR(no_wait_is_refused_while_one_holder_can_go_on, a_continuation_of_a_promise),
       TEST_FOR(no_wait_is_refused_while_one_holder_can_go_on, when_any_with_a_promise),
