@@ -196,12 +196,14 @@ static void launch(struct agent *agent) {
   agent->node = (struct wait_node){receivers, must_wait_for_message, agent->channel, .outcome = 0};
   agent->since = uv_hrtime();
   agent->listener.canceled = on_canceled;
-  atomic_init(&agent->retainers, agent->token ? 2 : 1);
+  atomic_init(&agent->retainers, 2);
   rota__channel_retain(agent->channel);
   rota_token_reference(agent->token);
   agent->is_listening = agent->token && rota__token_listen(agent->token, &agent->listener);
+  if (!agent->is_listening)
+    atomic_store(&agent->retainers, 1);
   if (agent->token && !agent->is_listening)
-    on_canceled(&agent->listener);
+    rota_channel_close(agent->channel);
   if (!await_message(agent))
     wake_agent(&agent->waiter, 0);
 }

@@ -115,11 +115,15 @@ static void take_even_if_reserved(struct attempt *attempt) {
 }
 
 static NOINLINE int lock_slowly(struct mutex *mutex, uint64_t timeout_ms) {
+  if (!mutex)
+    return ROTA_EINVAL;
   if (caller_holds(mutex))
     return ROTA_EDEADLOCK;
   struct attempt attempt = {.mutex = mutex};
+  if (take_if_free(&attempt))
+    return 0;
   if (timeout_ms == 0)
-    return take_if_free(&attempt) ? 0 : ROTA_ETIMEDOUT;
+    return ROTA_ETIMEDOUT;
   uint64_t since = uv_hrtime();
   uint64_t deadline = time_plus_ms(since, timeout_ms);
   bool is_late = false;
@@ -138,11 +142,15 @@ static NOINLINE int lock_slowly(struct mutex *mutex, uint64_t timeout_ms) {
   return attempt.has_succeeded ? 0 : ROTA_ETIMEDOUT;
 }
 
+/* One test for two NULLs. It also fails for the rare addresses that share no bit, and the slow
+ * paths allow for that. */
+static inline bool both_exist(const rota_mutex *mutex, const struct strand *strand) {
+  return (uintptr_t)mutex & (uintptr_t)strand;
+}
+
 static inline int lock_within(rota_mutex *mutex, uint64_t timeout_ms) {
-  if (unlikely(!mutex))
-    return ROTA_EINVAL;
   struct strand *strand = rota__here.strand;
-  return likely(strand && take(mutex_of(mutex), 0, strand, 0))
+  return likely(both_exist(mutex, strand) && take(mutex_of(mutex), 0, strand, 0))
              ? 0
              : lock_slowly(mutex_of(mutex), timeout_ms);
 }
@@ -182,20 +190,20 @@ static bool release_to_waiter(struct mutex *mutex, struct strand *strand) {
 }
 
 static NOINLINE int unlock_slowly(struct mutex *mutex) {
+  if (!mutex)
+    return ROTA_EINVAL;
   if (!caller_holds(mutex))
     return ROTA_EUNBALANCED;
   struct strand *strand = this_strand();
-  while (!release_to_waiter(mutex, strand) && !release_unmarked(mutex, strand)) {
+  while (!release_unmarked(mutex, strand) && !release_to_waiter(mutex, strand)) {
   }
   strand->mutexes_held--;
   return 0;
 }
 
 int rota_mutex_unlock(rota_mutex *mutex) {
-  if (unlikely(!mutex))
-    return ROTA_EINVAL;
   struct strand *strand = rota__here.strand;
-  if (unlikely(!strand || !release_unmarked(mutex_of(mutex), strand)))
+  if (unlikely(!both_exist(mutex, strand) || !release_unmarked(mutex_of(mutex), strand)))
     return unlock_slowly(mutex_of(mutex));
   strand->mutexes_held--;
   return 0;
