@@ -27,7 +27,7 @@ typedef struct {
 
 /**
  * Locks the mutex, waiting if need be. A newcomer may overtake those who wait, but not for long: an
- * unlock that wakes somebody who has waited a millisecond reserves the mutex for them, for up to
+ * unlock that wakes somebody who has waited a millisecond may reserve the mutex for them, for up to
  * another. A task that waits lends its CPU to a holder of lower priority.
  * @return 0, or ROTA_EDEADLOCK if the caller holds it.
  */

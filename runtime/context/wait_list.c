@@ -126,9 +126,12 @@ static struct wait_node **first_line_above(struct wait_node **head, int rank) {
 
 static void reserve_if_overtaken(struct fair_list *list, struct waiter *waiter) {
   uint64_t now = uv_hrtime();
-  if (waiter->since && now - waiter->since >= OVERTAKEN_AFTER &&
-      atomic_load(&list->reserved_until) <= now)
-    atomic_store(&list->reserved_until, waiter->reservation = now + OVERTAKEN_AFTER);
+  uint64_t last = atomic_load(&list->reserved_until);
+  if (!waiter->since || now - waiter->since < OVERTAKEN_AFTER ||
+      (now < last && (last & RESERVATION_STANDS || waiter->is_first_sleep)))
+    return;
+  waiter->reservation = (now + OVERTAKEN_AFTER) | RESERVATION_STANDS;
+  atomic_store(&list->reserved_until, waiter->reservation);
 }
 
 /* Once one waiter can run, only those of higher priority are woken as well: the kernel may keep a

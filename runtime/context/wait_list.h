@@ -82,11 +82,16 @@ void rota__wait_nodes_free(struct wait_nodes *room);
  *
  * A wake-up only says "try again", so that a running thread need not wait for a sleeping one. But
  * that could overtake a waiter for ever. So for one that has waited OVERTAKEN_AFTER, one unit is
- * reserved. The reservation expires, since its heir may get no slot or no CPU. */
+ * reserved. The reservation expires, since its heir may get no slot or no CPU.
+ *
+ * In a long line everybody is that old, and reserving each unit would cost a wake-up for each, for
+ * good. So a waiter in its first sleep gets no reservation until the last would have expired. */
 struct fair_list {
   struct wait_list waiters;
-  _Atomic uint64_t reserved_until; /* 0: nothing is. Set under the lock; cleared by anyone. */
+  _Atomic uint64_t reserved_until; /* set under the lock; anyone may clear the flag */
 };
+
+#define RESERVATION_STANDS UINT64_C(1) /* a flag in that time */
 
 /* Needs the lock. Claims waiters for one unit that has come free, and returns them for
  * rota__waiter_wake. An heir gets its `reservation` set. */
@@ -97,20 +102,22 @@ bool rota__fair_list_is_reserved(struct fair_list *list, uint64_t until);
 /* Whether a unit must be left for an heir other than the one with `reservation`, which may be 0. */
 static inline bool fair_list_is_reserved(struct fair_list *list, uint64_t reservation) {
   uint64_t until = atomic_load(&list->reserved_until);
-  return unlikely(until) && until != reservation && rota__fair_list_is_reserved(list, until);
+  return unlikely(until & RESERVATION_STANDS) && until != reservation &&
+         rota__fair_list_is_reserved(list, until);
 }
 
 /* A `must_wait` calls this before it looks for a unit. The sleep ends when a reservation does. */
 static inline void fair_list_limit_sleep(struct fair_list *list, struct waiter *waiter) {
   uint64_t until = atomic_load(&list->reserved_until);
-  if (until && rota__fair_list_is_reserved(list, until))
+  if (until & RESERVATION_STANDS && rota__fair_list_is_reserved(list, until))
     waiter->deadline = earlier(waiter->deadline, until);
 }
 
 /* An heir calls this as it takes its unit, or gives it up. */
 static inline void fair_list_end_reservation(struct fair_list *list, uint64_t reservation) {
   if (unlikely(reservation))
-    (void)atomic_compare_exchange_strong(&list->reserved_until, &reservation, 0);
+    (void)atomic_compare_exchange_strong(&list->reserved_until, &reservation,
+                                         reservation - RESERVATION_STANDS);
 }
 
 #endif

@@ -40,7 +40,8 @@ struct waiter {
   const void *runs_in; /* what must give it a slot or a place first; NULL: nothing */
   int rank;
 
-  uint64_t since; /* when it began to compete for something; see wait_list.h */
+  uint64_t since;      /* when it began to compete for something; see wait_list.h */
+  bool is_first_sleep; /* since then */
 
   /* The strand's own. */
   uint64_t deadline;
