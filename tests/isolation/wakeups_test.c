@@ -197,7 +197,7 @@ static void room_in_a_group_reaches_the_submitter_that_can_run(void **state UNUS
 static void receive_until_canceled(void *token) {
   int error = rota_channel_receive(channel, &(char){0}, 2 * patience_ms(), token);
   if (error != ROTA_ECANCELED && CHECK_OK(error))
-    latch_arrive(&served);
+    CHECK_OK(send_one(patience_ms())); /* the cancel came late, and the message is for the others */
   rota_token_release(token);
 }
 
