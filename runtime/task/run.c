@@ -23,10 +23,12 @@ int rota__task_submit(rota_task *task, unsigned admission) {
 }
 
 static void call_done(rota_task *task, struct frame *frame) {
+  uint64_t float_mode = float_mode_get();
   frame->outer = rota__here.frame;
   rota__here.frame = frame;
   task->done(load_relaxed(&task->result), task->arg);
   rota__here.frame = frame->outer;
+  float_mode_set(float_mode);
 }
 
 /* The function is over, or will never run. Returns whether the task is, too. */
@@ -89,10 +91,13 @@ static NOINLINE int call_by_name(const rota_task *task) {
 }
 
 int rota__task_call(rota_task *task) {
+  const rota_scheduler *scheduler = task->frame.executor->scheduler;
+  uint64_t float_mode = scheduler ? scheduler->pool.float_mode : float_mode_get();
   struct frame *outer = task->frame.outer = rota__here.frame;
   rota__here.frame = &task->frame;
   int result = task->name || is_tracing() ? call_by_name(task) : call(task);
   rota__here.frame = outer;
+  float_mode_set(float_mode); /* now, since `done` and users' executors may follow on this thread */
   task_returned();
   return result;
 }
@@ -150,9 +155,7 @@ static void go_on_here(rota_task *task, int error) {
     return;
   if (task->done && (task->step == STEP_DONE || !task->done_executor)) {
     struct frame frame = {.root = &frame, .token = task->frame.token};
-    uint64_t float_mode = float_mode_get();
     call_done(task, &frame);
-    float_mode_set(float_mode);
   }
   if (task->step == STEP_DONE)
     rota_task_release(task);

@@ -237,6 +237,30 @@ static void task_on_a_users_executor_has_that_threads_mode(void **state) {
   own_threads_finish(&own);
 }
 
+static int check_and_stray_after(int result UNUSED, void *mode) {
+  return check_mode_and_stray(mode);
+}
+
+static void check_and_stray_when_done(int result UNUSED, void *mode) {
+  check_mode_and_stray(mode);
+}
+
+static void change_reaches_neither_done_nor_a_continuation_on_the_same_thread(void **state UNUSED) {
+  rota_executor *at_once = new_executor(run_work_at_once, NULL, NULL);
+  rota_promise *promise;
+  rota_task *task = new_promise(&promise);
+  for (int i = 0; i < 3; i++) {
+    rota_task *earlier = task;
+    task =
+        continue_task(earlier, check_and_stray_after, as_arg(STANDARD),
+                      OPTIONS(.executor = i ? at_once : NULL, .done = check_and_stray_when_done));
+    rota_task_release(earlier);
+  }
+  keep_promise(promise, 0);
+  CHECK_OK(await_task(task));
+  rota_executor_release(at_once);
+}
+
 static void post_check_and_stray(void *mode) {
   check_mode_and_stray(mode);
 }
@@ -279,6 +303,7 @@ int main(int argc, char **argv) {
       TEST_BY(default_schedulers_task_starts_in_the_standard_mode, deadline),
       TEST(task_that_its_waiter_runs_starts_in_its_schedulers_mode),
       TEST_BY_EACH_QUEUED_WAY(task_on_a_users_executor_has_that_threads_mode),
+      TEST(change_reaches_neither_done_nor_a_continuation_on_the_same_thread),
       TEST(each_post_has_the_mode_of_the_loops_thread),
   };
   return RUN_TESTS(tests, argc, argv);
