@@ -36,6 +36,7 @@ static bool is_inherited(const struct custom_executor *custom) {
 static void drop_uses(struct custom_executor *custom, size_t count) {
   if (atomic_fetch_sub(&custom->uses, count) != count)
     return;
+  KEEP_ERRNO;
   uint64_t float_mode = float_mode_get();
   if (custom->options.destroy)
     NO_UNWINDING(custom->options.destroy(custom->options.arg));
@@ -45,6 +46,7 @@ static void drop_uses(struct custom_executor *custom, size_t count) {
 
 static int submit(rota_executor *executor, const struct job *job, unsigned admission) {
   (void)admission;
+  KEEP_ERRNO;
   struct custom_executor *custom = custom_of(executor);
   if (is_inherited(custom))
     return ROTA_EFORKED;

@@ -1,5 +1,6 @@
 /* Queueing a task's steps, and running them. */
 #include "runtime/os/float_mode.h"
+#include "runtime/os/guards.h"
 #include "runtime/scheduler/scheduler.h"
 #include "runtime/task/task.h"
 
@@ -147,6 +148,7 @@ const struct job_owner rota__task_owner = {run_step};
 /* The executor would not take the step. The task still ends, and `done` still runs: here, and not
  * as work of the task's own executor, which may be gone. */
 static void go_on_here(rota_task *task, int error) {
+  KEEP_ERRNO;
   uint8_t stage = TASK_PENDING;
   if (task->step == STEP_BODY &&
       !end_body(task, atomic_compare_exchange_strong(&task->stage, &stage, TASK_CANCELED)

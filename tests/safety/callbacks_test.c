@@ -4,6 +4,8 @@
 #include "tests/safety/executors.h"
 #include "tests/safety/ways.h"
 
+#include <errno.h>
+
 enum place { IN_SUBMIT, IN_WORK, IN_DESTROY, AFTER_REFUSAL };
 
 struct occasion {
@@ -288,6 +290,33 @@ static void refused_done_may_outlive_its_tasks_executor(void **state UNUSED) {
   finish_orphan(&orphan);
 }
 
+static void set_errno(void *unused UNUSED) {
+  errno = EIO;
+}
+
+static void set_errno_when_done(int result UNUSED, void *arg) {
+  set_errno(arg);
+}
+
+static int set_errno_and_refuse(rota_work *work, void *arg) {
+  set_errno(arg);
+  return refuse_work(work, arg);
+}
+
+static void executors_callbacks_leave_the_callers_errno_alone(void **state UNUSED) {
+  rota_executor *executor = new_executor(set_errno_and_refuse, set_errno, NULL);
+  rota_promise *promise;
+  rota_task *earlier = new_promise(&promise);
+  rota_task *task = continue_task(earlier, must_not_continue, NULL,
+                                  OPTIONS(.executor = executor, .done = set_errno_when_done));
+  rota_executor_release(executor);
+  errno = EDOM;
+  keep_promise(promise, 0);
+  CHECK_EQUAL(errno, EDOM);
+  CHECK_EQUAL(await_task(task), REFUSAL);
+  rota_task_release(earlier);
+}
+
 #define TEST_ON(test, label, ...) TEST_WITH(test, label, (&(struct occasion){__VA_ARGS__}))
 #define TEST_AT_EACH_PLACE(test, label, ...)                                                       \
   TEST_ON(test, label "/submit", IN_SUBMIT, __VA_ARGS__),                                          \
@@ -311,6 +340,7 @@ int main(int argc, char **argv) {
       TEST(token_callback_may_wait_for_a_continuation_that_the_token_stops),
       TEST_WITH_WORKERS(refused_done_may_outlive_its_tasks_group, 1),
       TEST(refused_done_may_outlive_its_tasks_executor),
+      TEST(executors_callbacks_leave_the_callers_errno_alone),
   };
   return RUN_TESTS(tests, argc, argv);
 }
