@@ -145,8 +145,8 @@ static void run_step(const struct job *job) {
 
 const struct job_owner rota__task_owner = {run_step};
 
-/* The executor would not take the step. The task still ends, and `done` still runs: here, and not
- * as work of the task's own executor, which may be gone. */
+/* The executor would not take the step. The task still ends, and `done` still runs, here. Once the
+ * task has ended its own executor may be gone, so its frame is then of no use. */
 static void go_on_here(rota_task *task, int error) {
   KEEP_ERRNO;
   uint8_t stage = TASK_PENDING;
@@ -157,7 +157,7 @@ static void go_on_here(rota_task *task, int error) {
     return;
   if (task->done && (task->step == STEP_DONE || !task->done_executor)) {
     struct frame frame = {.root = &frame, .token = task->frame.token};
-    call_done(task, &frame);
+    call_done(task, task->step == STEP_DONE ? &frame : &task->frame);
   }
   if (task->step == STEP_DONE)
     rota_task_release(task);

@@ -317,6 +317,20 @@ static void executors_callbacks_leave_the_callers_errno_alone(void **state UNUSE
   rota_task_release(earlier);
 }
 
+static void wait_for_own_task(int result UNUSED, void *task) {
+  CHECK_EQUAL(rota_task_wait(*(rota_task **)task, ROTA_FOREVER, NULL), ROTA_EDEADLOCK);
+}
+
+static void done_of_a_refused_task_may_not_wait_for_it(void **state UNUSED) {
+  rota_executor *executor = new_executor(refuse_work, NULL, NULL);
+  rota_task *earlier = ended_task(0), *task = NULL;
+  CHECK_OK(rota_task_then(&task, earlier, must_not_continue, (void *)&task,
+                          OPTIONS(.executor = executor, .done = wait_for_own_task)));
+  CHECK_EQUAL(await_task(task), REFUSAL);
+  rota_task_release(earlier);
+  rota_executor_release(executor);
+}
+
 #define TEST_ON(test, label, ...) TEST_WITH(test, label, (&(struct occasion){__VA_ARGS__}))
 #define TEST_AT_EACH_PLACE(test, label, ...)                                                       \
   TEST_ON(test, label "/submit", IN_SUBMIT, __VA_ARGS__),                                          \
@@ -341,6 +355,7 @@ int main(int argc, char **argv) {
       TEST_WITH_WORKERS(refused_done_may_outlive_its_tasks_group, 1),
       TEST(refused_done_may_outlive_its_tasks_executor),
       TEST(executors_callbacks_leave_the_callers_errno_alone),
+      TEST(done_of_a_refused_task_may_not_wait_for_it),
   };
   return RUN_TESTS(tests, argc, argv);
 }
