@@ -46,12 +46,19 @@ static bool depends_on(rota_task *awaited, bool (*test)(const rota_task *task, c
   return found;
 }
 
+/* Whether its function, or a `done` that follows its children, must yet be given to its executor.
+ */
+static bool has_step_to_start(const rota_task *task) {
+  uint8_t stage = atomic_load(&task->stage);
+  return stage == TASK_RETURNED ? task->done && !task->done_executor : stage != TASK_STARTED;
+}
+
 /* Whether the task is bound for the caller's loop, or the caller is part of it. */
 static bool awaits_caller(const rota_task *task, const void *thread) {
-  uint8_t stage = atomic_load(&task->stage);
-  if (task->thread == thread && stage != TASK_STARTED && stage != TASK_RETURNED)
+  if (task->thread == thread && has_step_to_start(task))
     return true;
-  bool has_children = atomic_load(&task->parts) > 0 && task->fn;
+  /* In this order, since a task is marked as returned before its function's part is dropped. */
+  bool has_children = atomic_load(&task->parts) > 1 || atomic_load(&task->stage) == TASK_RETURNED;
   for (const struct frame *frame = rota__here.frame; frame; frame = frame->outer) {
     const rota_task *own = frame->is_task ? container_of(frame, rota_task, frame) : NULL;
     for (; own; own = has_children ? own->parent : NULL)
@@ -61,8 +68,13 @@ static bool awaits_caller(const rota_task *task, const void *thread) {
   return false;
 }
 
-static bool runs_on(const rota_task *task, const void *executor) {
-  return task->frame.executor == executor && atomic_load(&task->stage) != TASK_RETURNED;
+/* A task that has started may be another of the holders. If there is only the caller's place, it
+ * has been handed back and runs elsewhere. */
+static bool runs_on(const rota_task *task, const void *arg) {
+  const rota_executor *executor = arg;
+  return task->frame.executor == executor &&
+         (has_step_to_start(task) ||
+          (executor->max_concurrency > 1 && atomic_load(&task->stage) == TASK_STARTED));
 }
 
 static bool needs_place(const struct self_wait *wait, const rota_executor *executor) {

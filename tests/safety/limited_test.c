@@ -302,6 +302,58 @@ static void no_wait_is_refused_while_a_place_is_left_for_the_tasks(void **state 
   CHECK_EQUAL(finish_holders(), 0);
 }
 
+static int attach_child_to_promise(void *unused UNUSED) {
+  rota_task_release(
+      continue_task(scene.promised, add_one, NULL, OPTIONS(.flags = ROTA_TASK_ATTACHED)));
+  return 0;
+}
+
+static int wait_and_return_status(void *task) {
+  return rota_task_wait(task, ROTA_FOREVER, NULL);
+}
+
+static void wait_is_refused_if_a_parents_done_needs_the_place(void **state UNUSED) {
+  begin_on_group(1, 0);
+  scene.promised = new_promise(&scene.promise);
+  rota_task *task = start_task(attach_child_to_promise, NULL,
+                               OPTIONS(.executor = scene.limited, .done = log_done));
+  start_holders(wait_and_return_status, task);
+  CHECK_EQUAL(finish_holders(), 1);
+  keep_promise(scene.promise, 0);
+  CHECK_EQUAL(await_task(task), 1);
+  CHECK_LOG("done");
+  rota_task_release(scene.promised);
+}
+
+static int hand_back(rota_work *work, void *executor) {
+  return rota_work_hand_back(work, executor);
+}
+
+static int start_and_wait_for_promise(void *started) {
+  gate_open(started);
+  return result_of(scene.promised);
+}
+
+static void wait_for_running_work_that_was_handed_back_is_not_refused(void **state) {
+  rota_scheduler *scheduler = ((struct fixture *)*state)->scheduler;
+  struct gate started = {0};
+  scene = (struct scene){0};
+  scene.promised = new_promise(&scene.promise);
+  CHECK_OK(rota_executor_create(&scene.limited,
+                                &(rota_executor_options){.submit = hand_back,
+                                                         .arg = rota_scheduler_executor(scheduler),
+                                                         .max_concurrency = 1}));
+  rota_task *running = start_limited(start_and_wait_for_promise, &started);
+  gate_wait(&started);
+  rota_task *waiter = start_limited(wait_and_return_status, running);
+  CHECK_EVENTUALLY(stats_of(scheduler).blocked == 2 || has_ended(waiter));
+  keep_promise(scene.promise, 0);
+  CHECK_OK(await_task(waiter));
+  CHECK_OK(await_task(running));
+  rota_task_release(scene.promised);
+  rota_executor_release(scene.limited);
+}
+
 #define TEST_FOR(test, wait) TEST_WITH(test, #wait, &(wait_fn){for_##wait})
 #define TEST_FOR_EACH_TASK(test)                                                                   \
   TEST_FOR(test, task), TEST_FOR(test, when_all), TEST_FOR(test, continuation_elsewhere),          \
@@ -323,6 +375,8 @@ int main(int argc, char **argv) {
       TEST_WITH_WORKERS(only_places_count_and_not_forks_or_outsiders, 2),
       TEST_AT_EACH_SIZE(tasks_that_wait_for_earlier_ones_are_never_refused),
       TEST_AT_EACH_SIZE(no_wait_is_refused_while_a_place_is_left_for_the_tasks),
+      TEST(wait_is_refused_if_a_parents_done_needs_the_place),
+      TEST_WITH_WORKERS(wait_for_running_work_that_was_handed_back_is_not_refused, 2),
   };
   return RUN_TESTS(tests, argc, argv);
 }
