@@ -51,11 +51,22 @@ static bool drop_reference(rota_task *task) {
                   atomic_fetch_sub(&task->references, 1) == 1);
 }
 
+/* Does nothing unless the input is among its source's dependents. */
+static void withdraw(struct input *input) {
+  if (!input->source)
+    return;
+  lock(&input->source->waiters.lock);
+  if (input->link && (*input->link = input->next))
+    input->next->link = input->link;
+  input->link = NULL;
+  unlock(&input->source->waiters.lock);
+}
+
 /* Frees them, and puts the sources that they were the last to refer to in front of `*dead`. */
 static NOINLINE void free_inputs(struct inputs *inputs, rota_task **dead) {
   for (struct input *input = inputs->each; input < inputs->each + inputs->count; input++) {
     if (inputs->dependent->flags & IS_COMBINATION)
-      rota__input_withdraw(input);
+      withdraw(input);
     if (drop_reference(input->source)) {
       input->source->next = *dead;
       *dead = input->source;
@@ -122,16 +133,6 @@ static bool add_to_source(struct input *input) {
   }
   unlock(&source->waiters.lock);
   return waits;
-}
-
-void rota__input_withdraw(struct input *input) {
-  if (!input->source)
-    return;
-  lock(&input->source->waiters.lock);
-  if (input->link && (*input->link = input->next))
-    input->next->link = input->link;
-  input->link = NULL;
-  unlock(&input->source->waiters.lock);
 }
 
 /* Returns whether the caller now has the dependent's next step. That of a when_all or a when_any
@@ -211,4 +212,11 @@ bool rota__inputs_follow(rota_task *task) {
       return goes_on;
   }
   return true;
+}
+
+void rota__inputs_leave(rota_task *task) {
+  struct input *input = task->inputs->each;
+  withdraw(input);
+  while (input->source && task_has_ended(input->source))
+    skip_source(task, input);
 }

@@ -40,7 +40,7 @@ static bool end_body(rota_task *task, int result) {
   if (unlikely(task->delay))
     rota__delay_end(task);
   if (unlikely(task->inputs))
-    rota__input_withdraw(task->inputs->each);
+    rota__inputs_leave(task);
   if (likely(atomic_load(&task->parts) == 1)) {
     store_relaxed(&task->parts, 0);
     return true;

@@ -130,8 +130,9 @@ bool rota__inputs_await(rota_task *task);
 void rota__inputs_conclude(rota_task *task);
 /* Makes a continuation wait, at first or when its input has ended. Returns as above. */
 bool rota__inputs_follow(rota_task *task);
-/* Does nothing unless the input is among its source's dependents. */
-void rota__input_withdraw(struct input *input);
+/* For a continuation whose function is over or will never run. Of a chain of canceled ones before
+ * it, it keeps none that has ended, so that those who follow it need not walk the chain. */
+void rota__inputs_leave(rota_task *task);
 /* Needs the lock of a task that has ended. Puts the dependents that can now go on in front of
  * `*ready`, oldest first. */
 void rota__dependents_take(rota_task *task, rota_task **ready);

@@ -226,6 +226,25 @@ static void sliding_window_of_scopes_keeps_the_local_queue_small(void **state UN
   CHECK_OK(join_task(oldest));
 }
 
+/* The only slot is this task's, so all are canceled before the first ends. */
+static void last_of_a_canceled_chain_does_not_keep_the_rest(void **state UNUSED) {
+  rota_promise *promise;
+  rota_token *token = new_token();
+  rota_task *task = new_promise(&promise);
+  for (int i = 0; i < STEPS; i++) {
+    rota_task *earlier = task;
+    task = continue_task(earlier, must_not_continue, NULL, OPTIONS(.token = token));
+    rota_task_release(earlier);
+  }
+  rota_token_cancel(token);
+  CHECK_EQUAL(result_of(task), ROTA_ECANCELED);
+  ptrdiff_t before = heap_bytes();
+  rota_task_release(task);
+  CHECK(before - heap_bytes() < SLACK);
+  rota_promise_release(promise);
+  rota_token_release(token);
+}
+
 #define TEST_STEP(step) TEST_WITH(nothing_stays_with_a_long_lived_task, #step, &(step_fn){step})
 
 int main(int argc, char **argv) {
@@ -244,6 +263,7 @@ int main(int argc, char **argv) {
       TEST(long_chain_of_combinations_is_freed_on_a_small_stack),
       TEST_IN_TASK(sliding_window_of_tasks_keeps_the_local_queue_small, 1),
       TEST_IN_TASK(sliding_window_of_scopes_keeps_the_local_queue_small, 1),
+      TEST_IN_TASK(last_of_a_canceled_chain_does_not_keep_the_rest, 1),
   };
   return RUN_TESTS(tests, argc, argv);
 }
