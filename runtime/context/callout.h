@@ -14,6 +14,7 @@ struct callout {
 /* One strand's alone. */
 struct callouts {
   struct callout *first, **end;
+  struct callouts *outer;        /* those that were running when these began to */
   const struct callout *running; /* only compared */
   unsigned depth;                /* of callouts inside callouts */
 };
@@ -30,6 +31,12 @@ static inline void callouts_defer(struct strand *strand, struct callouts *callou
 
 void rota__callouts_run(struct strand *strand, struct callouts *callouts,
                         const struct callout *cause);
+
+/* Whether callouts are queued behind the ones that the caller is inside. It may be waiting for
+ * what they would do. */
+bool rota__callouts_are_held_up(const struct strand *strand);
+/* Has other threads run those, through a call that returns 0 if it accepts. */
+void rota__callouts_pass_on(struct strand *strand, int (*schedule)(rota_fn fn, void *arg));
 
 /* Ends the deferral. `cause` may be NULL, or the callout that has set off these ones. */
 static inline void callouts_resume(struct strand *strand, struct callouts *callouts,

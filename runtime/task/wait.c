@@ -1,6 +1,7 @@
 /* Waiting for a task: running it inline, refusing a wait that could never end, and sleeping. */
 #include "runtime/os/guards.h"
 #include "runtime/pool/suspend.h"
+#include "runtime/scheduler/default.h"
 #include "runtime/task/nest.h"
 #include "runtime/task/self_wait.h"
 #include "runtime/task/task.h"
@@ -89,13 +90,26 @@ static bool must_wait_for_end(struct wait_node *node) {
   return task_mark_awaited(node->object);
 }
 
-static int sleep_until_end(rota_task *task, uint64_t deadline,
-                           uint64_t (*extend)(struct waiter *waiter)) {
+static int sleep_once(rota_task *task, uint64_t deadline,
+                      uint64_t (*extend)(struct waiter *waiter)) {
   struct waiter waiter;
   struct wait_node node = {&task->waiters, must_wait_for_end, task, .outcome = 0};
   waiter_init(&waiter, deadline);
   waiter.extend = extend;
   return rota__wait_on(&waiter, &node, 1, (struct wait_reason){"task", task});
+}
+
+/* Inside a user's executor, the task may be one that this strand has yet to submit. */
+static int sleep_until_end(rota_task *task, uint64_t deadline,
+                           uint64_t (*extend)(struct waiter *waiter)) {
+  struct strand *strand = this_strand();
+  while (unlikely(rota__callouts_are_held_up(strand)) && uv_hrtime() < deadline) {
+    if (sleep_once(task, earlier(deadline, uv_hrtime() + STUCK_AFTER), NULL) == 0)
+      return 0;
+    KEEP_ERRNO;
+    rota__callouts_pass_on(strand, rota__default_schedule);
+  }
+  return sleep_once(task, deadline, extend);
 }
 
 static void run_inline_if_local(rota_task *task, struct dig *dig) {

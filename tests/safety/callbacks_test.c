@@ -331,6 +331,24 @@ static void done_of_a_refused_task_may_not_wait_for_it(void **state UNUSED) {
   rota_executor_release(executor);
 }
 
+static int wait_for_next(int result UNUSED, void *task) {
+  return result_of(((rota_task **)task)[1]);
+}
+
+static void work_inside_submit_may_wait_for_work_that_is_yet_to_be_submitted(void **state UNUSED) {
+  rota_executor *executor = new_executor(run_work_at_once, NULL, NULL);
+  rota_promise *promise;
+  rota_task *earlier = new_promise(&promise), *tasks[3];
+  for (size_t i = 0; i < COUNT_OF(tasks); i++)
+    tasks[i] = continue_task(earlier, i + 1 < COUNT_OF(tasks) ? wait_for_next : add_one,
+                             (void *)&tasks[i], OPTIONS(.executor = executor));
+  keep_promise(promise, 0);
+  for (size_t i = 0; i < COUNT_OF(tasks); i++)
+    CHECK_EQUAL(await_task(tasks[i]), 1);
+  rota_task_release(earlier);
+  rota_executor_release(executor);
+}
+
 #define TEST_ON(test, label, ...) TEST_WITH(test, label, (&(struct occasion){__VA_ARGS__}))
 #define TEST_AT_EACH_PLACE(test, label, ...)                                                       \
   TEST_ON(test, label "/submit", IN_SUBMIT, __VA_ARGS__),                                          \
@@ -356,6 +374,7 @@ int main(int argc, char **argv) {
       TEST(refused_done_may_outlive_its_tasks_executor),
       TEST(executors_callbacks_leave_the_callers_errno_alone),
       TEST(done_of_a_refused_task_may_not_wait_for_it),
+      TEST(work_inside_submit_may_wait_for_work_that_is_yet_to_be_submitted),
   };
   return RUN_TESTS(tests, argc, argv);
 }
