@@ -48,8 +48,7 @@ typedef struct {
 } rota_group_counters;
 
 /**
- * Adds up the scheduler's counters. It holds up none of its workers, and waits only for another
- * thread that is reading them, or is making or freeing one of its groups.
+ * Adds up the scheduler's counters. It takes no lock, so it holds up no worker and no other reader.
  * @return 0 or ROTA_EFORKED.
  */
 ROTA_API int rota_scheduler_stats(rota_scheduler *scheduler, rota_stats *out);
@@ -62,7 +61,7 @@ ROTA_API int rota_group_stats(rota_group *group, rota_group_counters *out);
 
 /**
  * Writes a description for people of each scheduler, group and context: what it waits for, and
- * since when. It never waits long for a lock, so it works on a hung program, and from a debugger:
+ * since when. It waits for no lock, so it works on a hung program, and from a debugger:
  * `call (int)rota_dump((void *)stderr)`.
  * @return 0, ROTA_EINVAL if `out` is NULL or cannot be written, or ROTA_ENOMEM if a long text had
  * to be cut short.

@@ -1,42 +1,71 @@
-/* Completing the joins and leaves that are waiting. */
+/* Unlinking entries, and releasing them. A reader that can reach an entry counted itself before
+ * that was unlinked. So the entry is safe once each shift has been seen empty since. */
 #include "runtime/context/registry.h"
 
-void rota__registry_admit(struct registry *registry) {
-  for (struct inbox_link *link = inbox_take_all(&registry->joining); link; link = link->next)
-    list_append(&registry->entries, &container_of(link, struct registry_entry, joining)->link);
+void rota__registry_join(struct registry *registry, struct registry_entry *entry) {
+  entry->newer = NULL;
+  struct registry_entry *older = atomic_load(&registry->newest);
+  do
+    store_relaxed(&entry->older, older);
+  while (!atomic_compare_exchange_weak(&registry->newest, &older, entry));
 }
 
-void rota__registry_update_and_unlock(struct registry *registry) {
-  void (*release)(struct registry_entry *) = registry->release;
-  struct list gone;
-  list_init(&gone);
+/* A joiner may not touch its neighbour, which could be gone. So this catches up for all of them. */
+static void link_newer(struct registry_entry *entry) {
+  for (struct registry_entry *older; (older = atomic_load(&entry->older)) && !older->newer;
+       entry = older)
+    older->newer = entry;
+}
+
+/* The entry keeps its `older`, for a reader that stands on it. */
+static void unlink_entry(struct registry *registry, struct registry_entry *entry) {
+  struct registry_entry *older = atomic_load(&entry->older);
+  struct registry_entry *newest = entry;
+  if (!atomic_compare_exchange_strong(&registry->newest, &newest, older)) {
+    link_newer(newest);
+    atomic_store(&entry->newer->older, older);
+  }
+  if (older)
+    older->newer = entry->newer;
+}
+
+static void tidy(struct registry *registry) {
+  if (!lock_or_request(&registry->lock))
+    return;
+  struct inbox_link *safe = NULL;
+  struct inbox_link **safe_end = &safe;
   do {
-    /* In this order, so that each entry that leaves has joined. */
-    struct inbox_link *leaving = inbox_take_all(&registry->leaving);
-    rota__registry_admit(registry);
-    for (; leaving; leaving = leaving->next) {
-      struct list *link = &container_of(leaving, struct registry_entry, leaving)->link;
-      list_remove(link);
-      list_append(&gone, link);
+    for (struct inbox_link *link = inbox_take_all(&registry->leaving), *next; link; link = next) {
+      next = link->next;
+      unlink_entry(registry, container_of(link, struct registry_entry, leaving));
+      link->next = registry->unlinked[0];
+      registry->unlinked[0] = link;
+    }
+    while ((registry->unlinked[0] || registry->unlinked[1]) &&
+           atomic_load(&registry->readers[!atomic_load(&registry->shift)]) == 0) {
+      for (*safe_end = registry->unlinked[1]; *safe_end;)
+        safe_end = &(*safe_end)->next;
+      registry->unlinked[1] = registry->unlinked[0];
+      registry->unlinked[0] = NULL;
+      atomic_store(&registry->shift, !atomic_load(&registry->shift));
     }
   } while (!unlock_unless_requested(&registry->lock));
 
-  for (struct list *link = gone.next, *next; link != &gone; link = next) {
-    next = link->next;
-    release(container_of(link, struct registry_entry, link));
+  for (struct inbox_link *next; safe; safe = next) {
+    next = safe->next;
+    atomic_fetch_sub(&registry->unreleased, 1);
+    registry->release(container_of(safe, struct registry_entry, leaving));
   }
 }
 
-static void change(struct registry *registry, struct inbox *inbox, struct inbox_link *link) {
-  inbox_push(inbox, link);
-  if (lock_or_request(&registry->lock))
-    rota__registry_update_and_unlock(registry);
-}
-
-void rota__registry_join(struct registry *registry, struct registry_entry *entry) {
-  change(registry, &registry->joining, &entry->joining);
-}
-
+/* This raises `unreleased` and then reads `readers`; the end of a read does the reverse. */
 void rota__registry_leave(struct registry *registry, struct registry_entry *entry) {
-  change(registry, &registry->leaving, &entry->leaving);
+  atomic_fetch_add(&registry->unreleased, 1);
+  inbox_push(&registry->leaving, &entry->leaving);
+  tidy(registry);
+}
+
+void rota__registry_end_read(struct registry *registry, unsigned shift) {
+  if (atomic_fetch_sub(&registry->readers[shift], 1) == 1 && atomic_load(&registry->unreleased) > 0)
+    tidy(registry);
 }

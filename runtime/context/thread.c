@@ -75,7 +75,7 @@ static void release_entry(struct registry_entry *entry) {
     rota__thread_free(thread);
 }
 
-struct registry rota__threads = REGISTRY_INIT(rota__threads, release_entry);
+struct registry rota__threads = {.release = release_entry};
 
 /* Another destructor may still use Rota. The thread is then adopted anew, and this runs again. */
 static void on_exit_of(void *arg) {
@@ -113,13 +113,16 @@ struct strand *rota__thread_adopt(void) {
 
 static void reset_in_child(void) {
   /* The records of the parent's other threads stay, since mutexes may name them. Leak checkers must
-   * be able to find them. */
-  static struct list *volatile inherited;
-  if (!inherited)
-    inherited = rota__threads.entries.next;
-  rota__threads = (struct registry)REGISTRY_INIT(rota__threads, release_entry);
-  if (rota__here.strand)
-    enter_registry(rota__here.strand->thread);
+   * be able to find them, on either side of the caller's. */
+  static struct registry_entry *volatile inherited[2];
+  struct thread *own = rota__here.strand ? rota__here.strand->thread : NULL;
+  if (!inherited[0]) {
+    inherited[0] = atomic_load(&rota__threads.newest);
+    inherited[1] = own ? atomic_load(&own->entry.older) : NULL;
+  }
+  rota__threads = (struct registry){.release = release_entry};
+  if (own)
+    enter_registry(own);
 }
 
 RESET_IN_CHILD(reset_in_child)

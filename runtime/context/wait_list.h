@@ -6,6 +6,7 @@
 #ifndef ROTA_RUNTIME_CONTEXT_WAIT_LIST_H
 #define ROTA_RUNTIME_CONTEXT_WAIT_LIST_H
 
+#include "groups/base/list.h"
 #include "runtime/context/waiter.h"
 
 /* All zeros is empty, and needs no clean-up. */

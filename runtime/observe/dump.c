@@ -1,5 +1,5 @@
-/* rota_dump. A stream may block, so the text is made in memory, and written out once no registry is
- * locked. */
+/* rota_dump. A stream may block, so the text is made in memory, and written out once nothing
+ * is being read. */
 #include "runtime/observe/stats.h"
 #include "runtime/observe/text.h"
 #include "runtime/os/guards.h"
@@ -12,61 +12,44 @@
 
 enum { QUOTED_SIZE = 256, LINE_SIZE = QUOTED_SIZE + 128 };
 
-/* Bytes that start on the stack, so that a small dump works with the heap full. */
-struct pile {
-  char *grown; /* NULL while they are in `first` */
+/* It starts on the stack, so that a small dump works with the heap full. */
+struct text {
+  char *bytes;
   size_t size, capacity;
-  bool is_cut; /* something was left out for want of memory */
+  bool is_cut; /* the rest was left out for want of memory */
   char first[2048];
 };
 
-static char *pile_bytes(struct pile *pile) {
-  return pile->grown ? pile->grown : pile->first;
+static void text_free(struct text *text) {
+  if (text->bytes != text->first)
+    free(text->bytes);
 }
 
-/* `size` is at most that of `first`. Returns false without memory. */
-static bool pile_add(struct pile *pile, const void *bytes, size_t size) {
-  size_t capacity = pile->grown ? pile->capacity : sizeof pile->first;
-  if (pile->size + size > capacity) {
-    char *grown = malloc(2 * capacity);
-    if (!grown) {
-      pile->is_cut = true;
-      return false;
-    }
-    memcpy(grown, pile_bytes(pile), pile->size);
-    free(pile->grown);
-    pile->grown = grown;
-    pile->capacity = 2 * capacity;
-  }
-  memcpy(pile_bytes(pile) + pile->size, bytes, size);
-  pile->size += size;
+static bool text_grow(struct text *text) {
+  char *grown = malloc(2 * text->capacity);
+  if (!grown)
+    return false;
+  memcpy(grown, text->bytes, text->size);
+  text_free(text);
+  text->bytes = grown;
+  text->capacity *= 2;
   return true;
 }
 
-__attribute__((format(printf, 2, 3))) static void print(struct pile *text, const char *format,
+__attribute__((format(printf, 2, 3))) static void print(struct text *text, const char *format,
                                                         ...) {
-  char line[LINE_SIZE];
+  if (text->is_cut || (text->size + LINE_SIZE > text->capacity && !text_grow(text))) {
+    text->is_cut = true;
+    return;
+  }
   va_list arguments;
   va_start(arguments, format);
-  (void)vsnprintf(line, sizeof line, format, arguments);
+  (void)vsnprintf(text->bytes + text->size, LINE_SIZE, format, arguments);
   va_end(arguments);
-  if (!text->is_cut)
-    (void)pile_add(text, line, strlen(line));
+  text->size += strlen(text->bytes + text->size);
 }
 
-/* Gives up if the lock stays held, as it may in a program that a debugger has stopped. */
-static bool try_to_lock_registry(struct registry *registry, struct pile *text, const char *what) {
-  for (uint64_t since = 0; !try_lock(&registry->lock);) {
-    if (rota__back_off(&since) >= STUCK_AFTER) {
-      print(text, "%s: locked\n", what);
-      return false;
-    }
-  }
-  rota__registry_admit(registry);
-  return true;
-}
-
-static void print_group(struct pile *text, const rota_group *group, bool is_default) {
+static void print_group(struct text *text, const rota_group *group, bool is_default) {
   const struct group *queue = &group->queue;
   char name[QUOTED_SIZE];
   print(text, "  group %" PRId64 " %s: %" PRIu64 " queued, %" PRIu64 " started", group->id,
@@ -80,7 +63,20 @@ static void print_group(struct pile *text, const rota_group *group, bool is_defa
   print(text, "\n");
 }
 
-static void print_scheduler(struct pile *text, rota_scheduler *scheduler) {
+static void print_counters(struct text *text, const rota_scheduler *scheduler) {
+  for (uint64_t since = 0; atomic_load(&scheduler->is_freeing_seats);)
+    if (rota__back_off(&since) >= STUCK_AFTER)
+      return; /* a debugger may have stopped the monitor */
+  const struct pool *pool = &scheduler->pool;
+  rota_stats stats = rota__stats_read(scheduler);
+  print(text,
+        "  %u slots, %u threads of at most %u, %u running, %u blocked (%u of them only for a "
+        "slot), %" PRIu64 " queued outside named groups, %" PRIu64 " completed\n",
+        stats.slots, stats.threads, load_relaxed(&pool->shown.max_workers), stats.running,
+        stats.blocked, load_relaxed(&pool->signals) / SIGNAL_READY, stats.queued, stats.completed);
+}
+
+static void print_scheduler(struct text *text, rota_scheduler *scheduler) {
   const struct pool *pool = &scheduler->pool;
   char name[QUOTED_SIZE];
   uint64_t references = atomic_load(&pool->references);
@@ -90,43 +86,24 @@ static void print_scheduler(struct pile *text, rota_scheduler *scheduler) {
         rota__quote(name, sizeof name, scheduler->policy.name, sizeof scheduler->policy.name),
         is_default ? " (default)" : "", (uint32_t)references, pinned - is_default,
         atomic_load(&pool->state) & POOL_CLOSED ? ", joining its threads" : "");
-  if (!try_to_lock_registry(&scheduler->groups, text, "  counters and groups"))
-    return;
-  rota_stats stats = rota__stats_read(scheduler);
-  print(text,
-        "  %u slots, %u threads of at most %u, %u running, %u blocked (%u of them only for a "
-        "slot), %" PRIu64 " queued outside named groups, %" PRIu64 " completed\n",
-        stats.slots, stats.threads, load_relaxed(&pool->shown.max_workers), stats.running,
-        stats.blocked, load_relaxed(&pool->signals) / SIGNAL_READY, stats.queued, stats.completed);
+  unsigned shift = registry_begin_read(&scheduler->groups);
+  print_counters(text, scheduler);
   print_group(text, &scheduler->default_group, true);
-  LIST_FOR_EACH(link, &scheduler->groups.entries) {
-    print_group(text, container_of(link, rota_group, entry.link), false);
+  REGISTRY_FOR_EACH(entry, &scheduler->groups) {
+    print_group(text, container_of(entry, rota_group, entry), false);
   }
-  rota__registry_update_and_unlock(&scheduler->groups);
+  rota__registry_end_read(&scheduler->groups, shift);
 }
 
-/* fork() waits for the registry's lock, so that is held only to retain the schedulers. */
-static void print_schedulers(struct pile *text) {
-  if (!try_to_lock_registry(&rota__schedulers, text, "schedulers"))
-    return;
-  struct pile retained = {0};
-  LIST_FOR_EACH(link, &rota__schedulers.entries) {
-    void *scheduler = container_of(link, rota_scheduler, entry.link);
-    if (pile_add(&retained, (const void *)&scheduler, sizeof scheduler))
-      pool_retain(scheduler_pool(scheduler));
+static void print_schedulers(struct text *text) {
+  unsigned shift = registry_begin_read(&rota__schedulers);
+  REGISTRY_FOR_EACH(entry, &rota__schedulers) {
+    print_scheduler(text, container_of(entry, rota_scheduler, entry));
   }
-  rota__registry_update_and_unlock(&rota__schedulers);
-  for (size_t at = 0; at < retained.size; at += sizeof(void *)) {
-    void *scheduler;
-    memcpy((void *)&scheduler, pile_bytes(&retained) + at, sizeof scheduler);
-    print_scheduler(text, scheduler);
-    pool_unretain(scheduler_pool(scheduler));
-  }
-  text->is_cut |= retained.is_cut;
-  free(retained.grown);
+  rota__registry_end_read(&rota__schedulers, shift);
 }
 
-static void print_thread(struct pile *text, const struct thread *thread) {
+static void print_thread(struct text *text, const struct thread *thread) {
   const struct strand *strand = &thread->strand;
   print(text, "context: thread %d", load_relaxed(&thread->dump_id));
   int64_t employer = load_relaxed(&thread->employer_id);
@@ -154,19 +131,18 @@ static void print_thread(struct pile *text, const struct thread *thread) {
   print(text, ", for %" PRIu64 ".%03" PRIu64 " s\n", ms / 1000, ms % 1000);
 }
 
-static void print_threads(struct pile *text) {
-  if (!try_to_lock_registry(&rota__threads, text, "contexts"))
-    return;
-  LIST_FOR_EACH(link, &rota__threads.entries) {
-    const struct thread *thread = container_of(link, struct thread, entry.link);
+static void print_threads(struct text *text) {
+  unsigned shift = registry_begin_read(&rota__threads);
+  REGISTRY_FOR_EACH(entry, &rota__threads) {
+    const struct thread *thread = container_of(entry, struct thread, entry);
     if (!thread->is_monitor)
       print_thread(text, thread);
   }
-  rota__registry_update_and_unlock(&rota__threads);
+  rota__registry_end_read(&rota__threads, shift);
 }
 
-static int write_out(struct pile *text, FILE *out) {
-  (void)fwrite(pile_bytes(text), 1, text->size, out);
+static int write_out(struct text *text, FILE *out) {
+  (void)fwrite(text->bytes, 1, text->size, out);
   if (text->is_cut)
     (void)fputs("...\n(no memory for the rest)\n", out);
   if (fflush(out) != 0 || ferror(out))
@@ -179,12 +155,12 @@ int rota_dump(FILE *out) {
     return ROTA_EINVAL;
   KEEP_ERRNO;
   DEFER_CANCEL;
-  struct pile text = {0};
+  struct text text = {.bytes = text.first, .capacity = sizeof text.first};
   print(&text, "Rota's state\n");
   print_schedulers(&text);
   print_threads(&text);
   int error;
   NO_UNWINDING(error = write_out(&text, out)); /* the stream's functions may be the user's */
-  free(text.grown);
+  text_free(&text);
   return error;
 }

@@ -1,7 +1,5 @@
 /* Each seat keeps its own counters, so that counting costs a task nothing shared. They are added up
- * here, without the pool's lock: a reader may have a low priority, and must hold no worker up. The
- * lock of the scheduler's `groups`, which only readers wait for, keeps the seats from being freed.
- */
+ * here, with no lock: a reader may have a low priority, and must hold nobody up. */
 #include "runtime/observe/stats.h"
 
 #include "policy/counts.h"
@@ -51,18 +49,25 @@ rota_stats rota__stats_read(const rota_scheduler *scheduler) {
   return stats;
 }
 
+/* Only the monitor is ever waited for, as it moves the counters of the seats that it frees. */
+static unsigned begin_read(rota_scheduler *scheduler) {
+  unsigned shift = registry_begin_read(&scheduler->groups);
+  for (uint64_t since = 0; atomic_load(&scheduler->is_freeing_seats);)
+    (void)rota__back_off(&since);
+  return shift;
+}
+
 int rota_scheduler_stats(rota_scheduler *scheduler, rota_stats *out) {
   if (!scheduler || !out)
     return ROTA_EINVAL;
   if (pool_is_inherited(&scheduler->pool))
     return ROTA_EFORKED;
-  lock(&scheduler->groups.lock);
-  rota__registry_admit(&scheduler->groups);
+  unsigned shift = begin_read(scheduler);
   *out = rota__stats_read(scheduler);
-  LIST_FOR_EACH(link, &scheduler->groups.entries) {
-    out->queued += rota__fifo_length(&container_of(link, rota_group, entry.link)->queue.fifo);
+  REGISTRY_FOR_EACH(entry, &scheduler->groups) {
+    out->queued += rota__fifo_length(&container_of(entry, rota_group, entry)->queue.fifo);
   }
-  rota__registry_update_and_unlock(&scheduler->groups);
+  rota__registry_end_read(&scheduler->groups, shift);
   return 0;
 }
 
@@ -76,11 +81,11 @@ int rota_group_stats(rota_group *group, rota_group_counters *out) {
   uint64_t taken = load_relaxed(&group->queue.taken);
   *out = (rota_group_counters){.queued = rota__fifo_length(&group->queue.fifo),
                                .queue_wait = percentiles(&group->queue.waits)};
-  lock(&scheduler->groups.lock);
+  unsigned shift = begin_read(scheduler);
   for (const struct seat *seat = atomic_load(&pool->seats.newest); seat; seat = seat->older)
     if (load_relaxed(&seat->working_for) == &group->queue)
       ++*(state_is_blocked(seat_state(seat)) ? &out->blocked : &out->running);
-  rota__registry_update_and_unlock(&scheduler->groups);
+  rota__registry_end_read(&scheduler->groups, shift);
   uint64_t unfinished = (uint64_t)out->running + out->blocked;
   out->completed = taken > unfinished ? taken - unfinished : 0;
   return 0;

@@ -4,7 +4,8 @@
 
 #include <rota/stats.h>
 
-/* Needs the lock of the scheduler's `groups`. It leaves out what is queued in those groups. */
+/* For a reader of the scheduler's `groups` that has then found `is_freeing_seats` clear. It leaves
+ * out what is queued in those groups. */
 rota_stats rota__stats_read(const rota_scheduler *scheduler);
 
 #endif

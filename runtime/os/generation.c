@@ -1,4 +1,4 @@
-/* The library's one set of pthread_atfork handlers. */
+/* The library's one pthread_atfork handler. */
 #include "runtime/os/generation.h"
 
 #include <pthread.h>
@@ -8,18 +8,6 @@ unsigned rota__generation;
 
 static struct child_reset *resets;
 
-static void before(void) {
-  for (const struct child_reset *reset = resets; reset; reset = reset->next)
-    if (reset->before)
-      reset->before();
-}
-
-static void in_parent(void) {
-  for (const struct child_reset *reset = resets; reset; reset = reset->next)
-    if (reset->in_parent)
-      reset->in_parent();
-}
-
 static void in_child(void) {
   rota__generation++;
   for (const struct child_reset *reset = resets; reset; reset = reset->next)
@@ -28,7 +16,7 @@ static void in_child(void) {
 
 void rota__reset_in_child(struct child_reset *reset) {
   if (!resets)
-    (void)pthread_atfork(before, in_parent, in_child);
+    (void)pthread_atfork(NULL, NULL, in_child);
   reset->next = resets;
   resets = reset;
 }

@@ -7,11 +7,9 @@
 /* How many fork() calls lie between the first process and this one. Changes only in a new child. */
 extern unsigned rota__generation;
 
-/* Fixed once the library is loaded. Only `in_child` is required. */
+/* Fixed once the library is loaded. */
 struct child_reset {
   void (*in_child)(void);
-  void (*before)(void);
-  void (*in_parent)(void);
   struct child_reset *next;
 };
 
@@ -21,10 +19,10 @@ void rota__reset_in_child(struct child_reset *reset);
  * constructors. */
 #define AT_LOAD(name) __attribute__((constructor(101))) static void name(void)
 
-/* Takes the fields of a child_reset. Different files' handlers run in no set order. */
-#define RESET_IN_CHILD(...)                                                                        \
+/* Different files' handlers run in no set order. */
+#define RESET_IN_CHILD(handler)                                                                    \
   AT_LOAD(register_child_reset) {                                                                  \
-    static struct child_reset reset = {.in_child = __VA_ARGS__};                                   \
+    static struct child_reset reset = {.in_child = (handler)};                                     \
     rota__reset_in_child(&reset);                                                                  \
   }
 

@@ -24,7 +24,7 @@ static void release_entry(struct registry_entry *entry) {
   pool_unretain(&container_of(entry, rota_scheduler, entry)->pool);
 }
 
-struct registry rota__schedulers = REGISTRY_INIT(rota__schedulers, release_entry);
+struct registry rota__schedulers = {.release = release_entry};
 
 static uint64_t announce_change(struct duty *duty, uint64_t now);
 
@@ -67,29 +67,20 @@ int rota__schedulers_await_end(void (*prod)(void), uint64_t deadline) {
   return error;
 }
 
-static void lock_schedulers(void) {
-  lock(&rota__schedulers.lock);
-}
-
-static void unlock_schedulers(void) {
-  rota__registry_update_and_unlock(&rota__schedulers);
-}
-
 static void reset_in_child(void) {
   /* The parent's schedulers stay listed here, so that they do not look like leaks. */
-  static struct list inherited = {&inherited, &inherited};
-  rota__registry_admit(&rota__schedulers);
-  while (!list_is_empty(&rota__schedulers.entries)) {
-    struct list *link = rota__schedulers.entries.next;
-    atomic_fetch_or(&container_of(link, rota_scheduler, entry.link)->pool.state, POOL_INHERITED);
-    list_remove(link);
-    list_append(&inherited, link);
+  static struct registry_entry *volatile inherited;
+  for (struct registry_entry *entry = atomic_load(&rota__schedulers.newest); entry;) {
+    atomic_fetch_or(&container_of(entry, rota_scheduler, entry)->pool.state, POOL_INHERITED);
+    struct registry_entry *older = atomic_exchange(&entry->older, inherited);
+    inherited = entry;
+    entry = older;
   }
-  rota__schedulers = (struct registry)REGISTRY_INIT(rota__schedulers, release_entry);
+  rota__schedulers = (struct registry){.release = release_entry};
   census = (struct census){.changed.references = 1, .duty.run = announce_change};
 }
 
-RESET_IN_CHILD(reset_in_child, .before = lock_schedulers, .in_parent = unlock_schedulers)
+RESET_IN_CHILD(reset_in_child)
 
 /* Shutdown events. */
 
@@ -192,22 +183,22 @@ static bool follow_machine(rota_scheduler *scheduler, uint64_t now) {
 }
 
 /* With its last thread gone, an idle scheduler keeps no memory that it needed only for them.
- * Returns false if a lock is in the way. */
+ * Returns false if a lock or a reader of stats is in the way. */
 static bool free_seats(rota_scheduler *scheduler) {
   struct pool *pool = &scheduler->pool;
   if (scheduler->watch.due || load_relaxed(&pool->shown.workers) > 0 ||
       !load_relaxed(&pool->seats.newest))
     return true;
-  if (!try_lock(&scheduler->groups.lock))
+  if (!try_lock(&pool->lock))
     return false;
-  bool is_locked = try_lock(&pool->lock);
-  bool has_freed = is_locked && rota__slots_free_seats(pool);
-  if (is_locked)
-    rota__pool_dispatch_and_unlock(pool);
-  rota__registry_update_and_unlock(&scheduler->groups);
+  atomic_store(&scheduler->is_freeing_seats, true);
+  bool is_unread = !registry_has_readers(&scheduler->groups);
+  bool has_freed = is_unread && rota__slots_free_seats(pool);
+  atomic_store(&scheduler->is_freeing_seats, false);
+  rota__pool_dispatch_and_unlock(pool);
   if (has_freed)
     rota__block_depot_clear();
-  return is_locked;
+  return is_unread;
 }
 
 static void report_stall(const rota_scheduler *scheduler, const char *cause) {
@@ -289,7 +280,7 @@ static int set_up(rota_scheduler *scheduler, const rota_policy *policy, uint64_t
                                          .float_mode = float_mode & ~FLOAT_STATUS_FLAGS,
                                          .references = count},
                                 .policy = *policy,
-                                .groups = REGISTRY_INIT(scheduler->groups, rota__group_free),
+                                .groups.release = rota__group_free,
                                 .duty.run = tend};
   int error = rota__threads_init(&scheduler->threads, pool);
   if (error)

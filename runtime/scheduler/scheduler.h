@@ -17,8 +17,10 @@ struct rota_scheduler {
   rota_group default_group;
   rota_policy policy; /* fixed; `market` has its present concurrency */
 
-  /* Its lock also keeps the pool's seats from being freed. The default group is not in it. */
-  struct registry groups;
+  struct registry groups; /* but for the default one */
+  /* The monitor sets this, and then frees the pool's seats only if `groups` has no readers. So a
+   * reader that has found it clear may read the seats too. */
+  _Atomic bool is_freeing_seats;
   struct registry_entry entry;
   struct threads threads;
   struct market_entry market;

@@ -1,12 +1,14 @@
-/* Stats, dumps and traces while a lock stays held, a write stalls, or memory is short. The linker
+/* Stats, dumps and traces while a lock stays held, a thread stalls, or memory is short. The linker
  * routes the library's malloc and write through here. */
 #include "tests/support/support.h"
 
 #include "runtime/scheduler/scheduler.h"
 
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-static _Thread_local bool has_no_memory, stalls_in_write;
+static _Thread_local bool has_no_memory, stalls_in_malloc, stalls_in_write;
 static struct gate stalled, resumed;
 
 void *__real_malloc(size_t size);
@@ -14,15 +16,20 @@ void *__wrap_malloc(size_t size);
 ssize_t __real_write(int file, const void *bytes, size_t size);
 ssize_t __wrap_write(int file, const void *bytes, size_t size);
 
+static void stall_if(bool stalls) {
+  if (stalls) {
+    gate_open(&stalled);
+    gate_wait(&resumed);
+  }
+}
+
 void *__wrap_malloc(size_t size) {
+  stall_if(stalls_in_malloc);
   return has_no_memory ? NULL : __real_malloc(size);
 }
 
 ssize_t __wrap_write(int file, const void *bytes, size_t size) {
-  if (stalls_in_write) {
-    gate_open(&stalled);
-    gate_wait(&resumed);
-  }
+  stall_if(stalls_in_write);
   return __real_write(file, bytes, size);
 }
 
@@ -42,22 +49,79 @@ static size_t count_in_dump(const char *text) {
   return count;
 }
 
-/* As if a debugger had stopped the lock's holder. */
-static void assert_dump_passes_over(struct registry *registry, const char *note, const char *rest) {
-  lock(&registry->lock);
-  int result = take_dump();
-  rota__registry_update_and_unlock(registry);
-  assert_int_equal(result, 0);
-  assert_int_equal(count_in_dump(note), 1);
-  assert_int_not_equal(count_in_dump(rest), 0);
-}
-
+/* As if a debugger had stopped the monitor, and the holder of each lock. */
 static void a_dump_does_not_wait_for_ever_for_a_lock(void **state) {
   (void)state;
   rota_scheduler *scheduler = new_scheduler(NULL);
-  assert_dump_passes_over(&rota__schedulers, "schedulers: locked\n", "context: thread");
-  assert_dump_passes_over(&scheduler->groups, "groups: locked\n", "context: thread");
-  assert_dump_passes_over(&rota__threads, "contexts: locked\n", "0 completed");
+  struct lock *locks[] = {&rota__schedulers.lock, &scheduler->groups.lock, &rota__threads.lock};
+  for (size_t i = 0; i < COUNT_OF(locks); i++)
+    lock(locks[i]);
+  scheduler->is_freeing_seats = true;
+  CHECK_OK(take_dump());
+  scheduler->is_freeing_seats = false;
+  for (size_t i = 0; i < COUNT_OF(locks); i++)
+    unlock(locks[i]);
+  assert_int_equal(count_in_dump("\nscheduler "), 1);
+  assert_int_equal(count_in_dump(" completed"), 0);
+  assert_int_equal(count_in_dump("  group "), 1);
+  assert_int_equal(count_in_dump("context: thread"), 1);
+  finish_scheduler(scheduler);
+}
+
+/* It stalls where its text outgrows the stack. */
+static void dump_and_stall(void *unused) {
+  (void)unused;
+  FILE *nowhere = fopen("/dev/null", "we");
+  stalls_in_malloc = true;
+  CHECK_OK(rota_dump(nowhere));
+  stalls_in_malloc = false;
+  CHECK_OK(fclose(nowhere));
+}
+
+static void a_dump_that_stalls_among_the_groups_holds_nobody_up(void **state) {
+  (void)state;
+  stalled = resumed = (struct gate){0};
+  rota_scheduler *scheduler = new_scheduler(NULL);
+  rota_group *groups[200];
+  for (size_t i = 0; i < COUNT_OF(groups); i++)
+    groups[i] = new_group(scheduler, NULL);
+  uv_thread_t dumper;
+  assert_int_equal(uv_thread_create(&dumper, dump_and_stall, NULL), 0);
+  assert_true(gate_wait(&stalled));
+
+  CHECK_EQUAL(stats_of(scheduler).queued, 0);
+  CHECK_OK(rota_group_stats(groups[0], &(rota_group_counters){0}));
+  pid_t child = fork();
+  if (child == 0)
+    _exit(0);
+  CHECK_EQUAL(waitpid(child, NULL, 0), child);
+  for (size_t i = 0; i < COUNT_OF(groups); i++)
+    rota_group_release(groups[i]);
+  rota_group *late = new_group(scheduler, &(rota_group_options){.name = "late"});
+  CHECK_OK(take_dump());
+  CHECK_EQUAL(count_in_dump("  group "), 2);
+  CHECK_EQUAL(count_in_dump("\"late\""), 1);
+  rota_group_release(late);
+  finish_scheduler(scheduler);
+
+  gate_open(&resumed);
+  uv_thread_join(&dumper);
+}
+
+static void groups_are_freed_although_there_is_always_a_reader(void **state) {
+  (void)state;
+  rota_scheduler *scheduler = new_scheduler(NULL);
+  struct registry *groups = &scheduler->groups;
+  unsigned shift = registry_begin_read(groups);
+  rota_group_release(new_group(scheduler, NULL));
+  CHECK_EQUAL(groups->unreleased, 1);
+  for (int i = 0; i < 2; i++) {
+    unsigned next = registry_begin_read(groups);
+    rota__registry_end_read(groups, shift);
+    shift = next;
+  }
+  CHECK_EQUAL(groups->unreleased, 0);
+  rota__registry_end_read(groups, shift);
   finish_scheduler(scheduler);
 }
 
@@ -115,6 +179,7 @@ static void schedule_many(rota_scheduler *scheduler, struct latch *runs) {
 static void a_thread_that_stalls_in_a_trace_holds_no_other_up(void **state) {
   (void)state;
   static struct latch stalled_runs, other_runs;
+  stalled = resumed = (struct gate){0};
   rota_scheduler *stalling = new_scheduler(&(rota_policy){.min_concurrency = 1,
                                                           .max_concurrency = 1,
                                                           .max_threads = 1,
@@ -136,6 +201,8 @@ static void a_thread_that_stalls_in_a_trace_holds_no_other_up(void **state) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST(a_dump_does_not_wait_for_ever_for_a_lock),
+      TEST(a_dump_that_stalls_among_the_groups_holds_nobody_up),
+      TEST(groups_are_freed_although_there_is_always_a_reader),
       TEST(stats_and_dumps_do_not_need_the_pools_lock),
       TEST(without_memory_a_short_dump_is_whole_and_a_long_one_says_it_is_cut),
       TEST(a_thread_that_stalls_in_a_trace_holds_no_other_up),

@@ -73,33 +73,36 @@ static void free_member(struct registry_entry *entry) {
   free(entry);
 }
 
-static struct registry registry = REGISTRY_INIT(registry, free_member);
+static struct registry registry = {.release = free_member};
 
 static bool is_listed(const struct member *wanted) {
   bool is_found = false;
-  lock(&registry.lock);
-  rota__registry_admit(&registry);
-  LIST_FOR_EACH(link, &registry.entries) {
-    const struct member *member = container_of(link, struct member, entry.link);
+  unsigned shift = registry_begin_read(&registry);
+  REGISTRY_FOR_EACH(entry, &registry) {
+    stage_dawdle();
+    const struct member *member = container_of(entry, struct member, entry);
     CHECK(member->is_whole);
     is_found |= member == wanted;
   }
-  stage_dawdle();
-  rota__registry_update_and_unlock(&registry);
+  rota__registry_end_read(&registry, shift);
   return is_found;
 }
 
 static void join_and_leave(void *number) {
   (void)number;
-  struct member *member = malloc(sizeof *member);
-  CHECK(member);
-  member->is_whole = true;
-  rota__registry_join(&registry, &member->entry);
-  CHECK(model_choose(2) || is_listed(member));
-  rota__registry_leave(&registry, &member->entry);
+  struct member *members[2];
+  for (size_t i = 0; i < 2; i++) {
+    CHECK(members[i] = malloc(sizeof *members[i]));
+    members[i]->is_whole = true;
+    rota__registry_join(&registry, &members[i]->entry);
+  }
+  for (size_t i = 0, first = model_choose(2); i < 2; i++) {
+    CHECK(model_choose(2) || is_listed(members[i ^ first]));
+    rota__registry_leave(&registry, &members[i ^ first]->entry);
+  }
 }
 
 SCENARIO(lock_of_a_registry_delays_no_join_and_loses_no_leave, 2000) {
   run_on_each_thread(join_and_leave);
-  CHECK(list_is_empty(&registry.entries));
+  CHECK(!load_relaxed(&registry.newest) && load_relaxed(&registry.unreleased) == 0);
 }
