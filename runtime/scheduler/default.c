@@ -128,8 +128,6 @@ int rota_shutdown(uint64_t timeout_ms) {
   uint64_t deadline = deadline_after(timeout_ms);
   rota__thread_drop_caches(thread);
   int error = rota__schedulers_await_end(drop_default, deadline);
-  /* A deadline or a delay that is still pending keeps the monitor. */
-  rota__runtime_stop_if_unused(deadline);
   rota__block_depot_clear();
   return error;
 }

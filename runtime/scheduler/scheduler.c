@@ -59,10 +59,14 @@ int rota__schedulers_await_end(void (*prod)(void), uint64_t deadline) {
     prod();
     if (atomic_load(&census.living) == 0)
       break;
-    error = rota__event_wait_since(&census.changed, before, deadline);
+    /* While it is set, a second set is not counted, so a wait could miss that. */
+    if (!(before & EVENT_SET))
+      error = rota__event_wait_since(&census.changed, before, deadline);
   }
-  /* The caller may now stop the monitor before that has told the others. */
-  if (atomic_fetch_sub(&census.watchers, 1) > 1 && !error)
+  /* A deadline or a delay that is still pending keeps the monitor. */
+  rota__runtime_stop_if_unused(deadline);
+  /* If not, it may have stopped before it could tell the other watchers. */
+  if (atomic_fetch_sub(&census.watchers, 1) > 1)
     (void)announce_change(NULL, 0);
   return error;
 }

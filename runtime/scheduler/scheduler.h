@@ -41,7 +41,8 @@ int rota__scheduler_create(rota_scheduler **out, const rota_policy *policy, uint
                            uint64_t float_mode);
 
 /* For rota_shutdown. Calls `prod`, and waits until there is no scheduler; it prods again after each
- * one that is made meanwhile. Returns 0 or ROTA_ETIMEDOUT. */
+ * one that is made meanwhile. Then stops the runtime, if that is unused. Returns 0 or
+ * ROTA_ETIMEDOUT. */
 int rota__schedulers_await_end(void (*prod)(void), uint64_t deadline);
 
 #endif
