@@ -57,6 +57,10 @@ void rota_set_report_handler(report_fn fn, void *arg) {
   unlock(&handler.writing);
 }
 
+bool rota__report_would_wait(void) {
+  return !atomic_load(&handler.fn[atomic_load(&handler.version) % 2]) && rota__os_stderr_is_full();
+}
+
 void rota__report(int code, const char *format, ...) {
   char message[256];
   va_list arguments;

@@ -5,6 +5,7 @@
 #include "runtime/os/os.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
@@ -25,8 +26,16 @@ void rota__os_read_file_start(const char *path, char *text, size_t size) {
 
 void rota__os_print_error(const char *message) {
   KEEP_ERRNO;
+  /* Even dprintf takes the lock on the list of streams, before glibc 2.37. */
+  char line[512];
+  int length = snprintf(line, sizeof line, "rota: %.500s\n", message);
+  (void)rota__os_file_append(STDERR_FILENO, line, (size_t)length);
+}
+
+bool rota__os_stderr_is_full(void) {
+  KEEP_ERRNO;
   DEFER_CANCEL;
-  (void)dprintf(STDERR_FILENO, "rota: %s\n", message);
+  return poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) == 0;
 }
 
 int rota__os_file_create(const char *path) {

@@ -133,6 +133,8 @@ bool rota__os_fence_is_quick(void);
 
 /* One line on stderr. Not through stdio, whose lock a stalled task may hold. */
 void rota__os_print_error(const char *message);
+/* Whether that would wait now, as it does for a pipe that nobody reads. */
+bool rota__os_stderr_is_full(void);
 
 /* Creates or empties a file, to append to. Returns a descriptor, or a libuv error code: UV_EBUSY if
  * another process has it open through this call, unless it is a device such as /dev/null. */

@@ -205,10 +205,17 @@ static bool free_seats(rota_scheduler *scheduler) {
   return is_unread;
 }
 
-static void report_stall(const rota_scheduler *scheduler, const char *cause) {
-  if (cause)
-    rota__report(ROTA_ETHREAD, "scheduler %" PRId64 " \"%.*s\" is stalled: %s", scheduler->pool.id,
-                 (int)sizeof scheduler->policy.name, scheduler->policy.name, cause);
+/* `cause` is NULL if there is no new stall. Returns when to try again. */
+static uint64_t report_stall(rota_scheduler *scheduler, const char *cause, uint64_t now) {
+  scheduler->stall = cause ? cause : scheduler->stall;
+  if (!scheduler->stall)
+    return NEVER;
+  if (rota__report_would_wait())
+    return now + STALLED_AFTER;
+  rota__report(ROTA_ETHREAD, "scheduler %" PRId64 " \"%.*s\" is stalled: %s", scheduler->pool.id,
+               (int)sizeof scheduler->policy.name, scheduler->policy.name, scheduler->stall);
+  scheduler->stall = NULL;
+  return NEVER;
 }
 
 static uint64_t tend(struct duty *duty, uint64_t now) {
@@ -216,7 +223,7 @@ static uint64_t tend(struct duty *duty, uint64_t now) {
   struct pool *pool = &scheduler->pool;
   const char *stall;
   uint64_t due = rota__threads_tend(&scheduler->threads, now, &stall);
-  report_stall(scheduler, stall);
+  due = earlier(due, report_stall(scheduler, stall, now));
   if (atomic_exchange(&scheduler->asks_market, false))
     rota__market_divide();
   if (atomic_load(&pool->state) & POOL_CLOSED) {
@@ -227,7 +234,7 @@ static uint64_t tend(struct duty *duty, uint64_t now) {
   }
   bool has_followed = follow_machine(scheduler, now);
   due = earlier(due, rota__watch_tick(&scheduler->watch, pool, rota__machine_cpus(), now, &stall));
-  report_stall(scheduler, stall);
+  due = earlier(due, report_stall(scheduler, stall, now));
   /* A scheduler that starts to use its minimum does not tell the market. */
   if (scheduler->watch.is_on)
     rota__market_refresh(now);

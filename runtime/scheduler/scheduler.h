@@ -31,6 +31,7 @@ struct rota_scheduler {
   /* The monitor's alone. */
   struct watch watch;
   unsigned machine_version; /* that its range is for */
+  const char *stall;        /* the cause of one that it has yet to report */
   struct inbox_link *events_to_set;
 };
 

@@ -219,6 +219,10 @@ bool rota__os_priority_allowed(const struct os_placement *wanted,
   return true;
 }
 
+bool rota__os_stderr_is_full(void) {
+  return false;
+}
+
 /* A report that has no handler, or a broken invariant. */
 void rota__os_print_error(const char *message) {
   model_fail("the library says: %s", message);
