@@ -211,10 +211,12 @@ static enum step sleep_until_needed(struct worker *worker) {
   return seat_state(worker->seat) == SEAT_LEAVING ? STEP_LEAVE : STEP_CLAIM;
 }
 
-void rota__worker_fails(struct pool *pool) {
-  lock(&pool->lock);
+bool rota__worker_fails(struct pool *pool) {
+  if (!thread_lock_or_refuse(&pool->lock))
+    return false;
   rota__slots_fail_to_start(pool);
   rota__pool_dispatch_and_unlock(pool);
+  return true;
 }
 
 void rota__worker_enters_hook(struct pool *pool) {

@@ -4,8 +4,9 @@
 
 #include "runtime/pool/pool.h"
 
-/* Takes back what dispatch counted for a worker that will never start. */
-void rota__worker_fails(struct pool *pool);
+/* Takes back what dispatch counted for a worker that will never start. The monitor gets false if
+ * the pool is locked. */
+bool rota__worker_fails(struct pool *pool);
 
 /* Comes first if there is a start hook. Gives up the slot, so that others can have it meanwhile. */
 void rota__worker_enters_hook(struct pool *pool);

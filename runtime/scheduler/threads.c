@@ -168,7 +168,8 @@ static void dismiss(struct threads *threads, struct employee *employee) {
 }
 
 static void give_up_on_worker(struct threads *threads, struct employee *employee) {
-  rota__worker_fails(threads->pool);
+  if (!rota__worker_fails(threads->pool))
+    threads->failed++;
   dismiss(threads, employee);
 }
 
@@ -258,5 +259,9 @@ static uint64_t join_exited(struct threads *threads, uint64_t now) {
 
 uint64_t rota__threads_tend(struct threads *threads, uint64_t now, const char **stall) {
   uint64_t due = start_waiting(threads, now, stall);
+  while (threads->failed > 0 && rota__worker_fails(threads->pool))
+    threads->failed--;
+  if (threads->failed > 0)
+    due = earlier(due, now + QUICK_TICK);
   return earlier(due, join_exited(threads, now));
 }

@@ -24,6 +24,7 @@ struct threads {
 
   /* The monitor's alone. */
   struct inbox_link *to_start, *joining;
+  unsigned failed; /* workers that did not start, and that the pool has yet to hear of */
   uint64_t last_exit;
   struct stall stall; /* of long-running tasks */
 };
