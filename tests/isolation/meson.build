@@ -19,3 +19,14 @@ foreach name : [
   program = executable(name + '_test', name + '_test.c', link_with: [load, scene], dependencies: test_support_dep)
   test(name, program, suite: 'isolation', timeout: 300)
 endforeach
+
+program = executable(
+  'monitor_test',
+  'monitor_test.c',
+  objects: rota_objects,
+  include_directories: private_includes,
+  link_with: [load, scene, test_support],
+  link_args: '-Wl,--wrap=rota__runtime_leave,--wrap=rota__os_thread_join',
+  dependencies: [cmocka, libuv, threads],
+)
+test('monitor', program, suite: 'isolation', timeout: 300)
