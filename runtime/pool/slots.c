@@ -320,14 +320,18 @@ bool rota__slots_free_seats(struct pool *pool) {
   return true;
 }
 
-void rota__slots_look_again(struct pool *pool) {
-  for (enum seat_state state = SEAT_ACTIVE; state_holds_slot(state); state++) {
-    LIST_FOR_EACH(link, &pool->in_state[state]) {
-      struct seat *seat = seat_of(link);
-      if (seat->victim_index == NOT_A_VICTIM && seat_has_jobs(seat))
-        rota__seats_list(&pool->seats, seat, LISTED_FRESH);
-    }
+static void list_missed_seats(struct pool *pool, enum seat_state state) {
+  LIST_FOR_EACH(link, &pool->in_state[state]) {
+    struct seat *seat = seat_of(link);
+    if (seat->victim_index == NOT_A_VICTIM && seat_has_jobs(seat))
+      rota__seats_list(&pool->seats, seat, LISTED_FRESH);
   }
+}
+
+void rota__slots_look_again(struct pool *pool) {
+  list_missed_seats(pool, SEAT_VISITING);
+  for (enum seat_state state = SEAT_ACTIVE; state_holds_slot(state); state++)
+    list_missed_seats(pool, state);
 }
 
 /* Dispatch. */

@@ -75,7 +75,8 @@ bool rota__slots_free_seats(struct pool *pool);
 /* Whether the oldest ready task has been passed over for too long. */
 bool rota__slots_ready_is_overdue(const struct pool *pool);
 
-/* The second look (see pool.h): lists the holders' seats that have a job and are not victims. */
+/* The second look (see pool.h): lists the holders and guests that have a job and are not victims.
+ */
 void rota__slots_look_again(struct pool *pool);
 
 #endif

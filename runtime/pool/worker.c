@@ -47,8 +47,9 @@ static NOINLINE void age_ring(struct worker *worker) {
 static void go_idle(struct worker *worker, bool is_searcher, bool was_displaced) {
   rota__seat_rest(worker->seat, is_searcher);
   worker->was_displaced = was_displaced;
-  worker->looks_again =
-      holders(&worker->pool->counts) > 0 || deque_has_excess(&worker->seat->deque);
+  worker->looks_again = holders(&worker->pool->counts) > 0 ||
+                        worker->pool->counts.seats[SEAT_VISITING] > 0 ||
+                        deque_has_excess(&worker->seat->deque);
 }
 
 static enum step stop(struct worker *worker, bool is_searcher, bool was_displaced) {

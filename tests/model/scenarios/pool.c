@@ -86,6 +86,23 @@ SCENARIO(pool_later_local_job_is_found_by_the_second_look, 600) {
   stage_close();
 }
 
+/* This thread has a seat but no slot, so no holder is left when the thief goes to sleep. */
+SCENARIO(pool_later_job_of_a_guest_is_found_by_the_second_look, 600) {
+  stage_open(1);
+  CHECK(rota_scheduler_attach(scheduler) == 0);
+  rota_scope scope;
+  rota_scope_init(&scope, NULL);
+  for (unsigned round = 1; round <= 2; round++) {
+    model_allow_idle(SECOND_LOOK_ALLOWANCE);
+    for (unsigned i = 0; i < 2; i++)
+      rota_scope_spawn(&scope, item_task, item_make());
+    model_await(&items_used, 2 * round);
+  }
+  CHECK(rota_scope_wait(&scope) == 0);
+  CHECK(rota_current_detach() == 0);
+  stage_close();
+}
+
 static void look_at_the_victims(void *arg) {
   struct pool *pool = arg;
   struct victims victims = seats_victims(&pool->seats);
