@@ -92,6 +92,7 @@ static void on_exit_of(void *arg) {
 
 static void enter_registry(struct thread *thread) {
   thread->os = rota__os_thread_self();
+  thread->generation = rota__generation;
   store_relaxed(&thread->dump_id, thread->os.id);
   rota__registry_join(&rota__threads, &thread->entry);
 }

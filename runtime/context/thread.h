@@ -26,6 +26,7 @@ struct thread {
   bool is_monitor;
   uint64_t *number_note; /* where it tells its joiner its number; NULL for an outside thread */
   struct os_thread_ref os;
+  unsigned generation; /* an earlier one: the thread was left behind by a fork() */
 
   _Atomic(struct pool *) works_in; /* set while it is a worker; a lender reads it */
   _Atomic int64_t employer_id;     /* for a dump; -1 for an outside thread */

@@ -83,7 +83,8 @@ static uintptr_t take_or_mark(struct attempt *attempt) {
 
 /* Whether the heir can run as soon as the waiter could, and so can be left to answer for it. */
 static bool is_no_slower(const struct thread *heir, const struct waiter *waiter) {
-  return heir->rank >= waiter->rank && (!heir->seated_in || heir->seated_in == waiter->runs_in);
+  return heir->generation == rota__generation && heir->rank >= waiter->rank &&
+         (!heir->seated_in || heir->seated_in == waiter->runs_in);
 }
 
 static bool must_wait_for_unlock(struct wait_node *node) {

@@ -1,6 +1,7 @@
 /* The cooperative mutex. */
 #include "tests/sync/common.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 static rota_mutex mutex = ROTA_MUTEX_INIT;
@@ -203,6 +204,51 @@ static void a_forked_child_keeps_its_lock_and_forgets_the_waiters(void **state) 
   assert_ok(end_task(waiter));
 }
 
+static struct latch frozen, thawed;
+
+static void freeze(int signal) {
+  (void)signal;
+  latch_arrive(&frozen);
+  latch_wait(&thawed, latch_count(&frozen));
+}
+
+static int add_one_and_say_where(void *thread) {
+  atomic_store((_Atomic pthread_t *)thread, pthread_self());
+  return add_one(NULL);
+}
+
+static void lock_promptly(void *arg) {
+  (void)arg;
+  uint64_t began = now_ms();
+  assert_ok(rota_mutex_lock_for(&mutex, patience_ms()));
+  assert_true(now_ms() - began < patience_ms());
+  assert_ok(rota_mutex_unlock(&mutex));
+}
+
+/* The heir needs no slot, so it would be trusted to come. The child has to start while the
+ * reservation stands, hence the rounds. */
+static void a_forked_child_does_not_wait_for_its_parents_heir(void **state) {
+  (void)state;
+  static _Atomic pthread_t heir;
+  if (UNDER_TSAN)
+    skip(); /* it puts the signal off until the heir is awake */
+  assert_ok(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = freeze}, NULL));
+  for (size_t round = 1; round <= 10; round++) {
+    rota_task *task = NULL;
+    assert_ok(rota_mutex_lock(&mutex));
+    assert_ok(rota_task_start(&task, add_one_and_say_where, (void *)&heir,
+                              &(rota_task_options){.flags = ROTA_TASK_LONG_RUNNING}));
+    await_blocked(1);
+    uv_sleep(2); /* long enough to get a reservation */
+    assert_ok(pthread_kill(heir, SIGUSR1));
+    assert_true(latch_wait(&frozen, round));
+    assert_ok(rota_mutex_unlock(&mutex));
+    run_in_child(lock_promptly, NULL, NULL);
+    latch_arrive(&thawed);
+    assert_ok(end_task(task));
+  }
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST(misuse_gets_an_error_and_changes_nothing),
@@ -214,6 +260,7 @@ int main(int argc, char **argv) {
       TEST(a_thread_that_exits_as_holder_is_reported_and_has_no_successor),
       TEST_AT_EACH_SIZE(the_last_user_can_free_it_straight_after_unlocking),
       TEST_WITH_WORKERS(a_forked_child_keeps_its_lock_and_forgets_the_waiters, 1),
+      TEST_WITH_WORKERS(a_forked_child_does_not_wait_for_its_parents_heir, 1),
   };
   return RUN_TESTS(tests, argc, argv);
 }
