@@ -128,7 +128,7 @@ static void reserve_if_overtaken(struct fair_list *list, struct waiter *waiter) 
   uint64_t now = uv_hrtime();
   uint64_t last = atomic_load(&list->reserved_until);
   if (!waiter->since || now - waiter->since < OVERTAKEN_AFTER ||
-      (now < last && (last & RESERVATION_STANDS || waiter->is_first_sleep)))
+      (now < last && (last & RESERVATION_STANDS || !waiter->is_overtaken)))
     return;
   waiter->reservation = (now + OVERTAKEN_AFTER) | RESERVATION_STANDS;
   atomic_store(&list->reserved_until, waiter->reservation);

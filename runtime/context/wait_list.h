@@ -86,13 +86,20 @@ void rota__wait_nodes_free(struct wait_nodes *room);
  * reserved. The reservation expires, since its heir may get no slot or no CPU.
  *
  * In a long line everybody is that old, and reserving each unit would cost a wake-up for each, for
- * good. So a waiter in its first sleep gets no reservation until the last would have expired. */
+ * good. So a waiter that has only grown old in its sleep gets no reservation until the last
+ * would have expired. */
 struct fair_list {
   struct wait_list waiters;
   _Atomic uint64_t reserved_until; /* set under the lock; anyone may clear the flag */
 };
 
 #define RESERVATION_STANDS UINT64_C(1) /* a flag in that time */
+
+/* Makes a waiter fit for such a list. */
+static inline void waiter_compete(struct waiter *waiter, uint64_t since) {
+  waiter->since = since;
+  waiter->is_overtaken = uv_hrtime() - since >= OVERTAKEN_AFTER;
+}
 
 /* Needs the lock. Claims waiters for one unit that has come free, and returns them for
  * rota__waiter_wake. An heir gets its `reservation` set. */

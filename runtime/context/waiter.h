@@ -40,8 +40,9 @@ struct waiter {
   const void *runs_in; /* what must give it a slot or a place first; NULL: nothing */
   int rank;
 
-  uint64_t since;      /* when it began to compete for something; see wait_list.h */
-  bool is_first_sleep; /* since then */
+  /* See fair_list. */
+  uint64_t since;    /* when it began to compete for something */
+  bool is_overtaken; /* it had done so for OVERTAKEN_AFTER before this sleep */
 
   /* The strand's own. */
   uint64_t deadline;

@@ -100,7 +100,7 @@ void rota__room_await(struct room *room, uint64_t since, uint64_t deadline) {
   struct waiter waiter;
   struct wait_node node = {&room->submitters.waiters, must_wait_for_room, room, .outcome = 0};
   waiter_init(&waiter, deadline);
-  waiter.since = since;
+  waiter_compete(&waiter, since);
   waiter.spins = true;
   (void)rota__wait_on(&waiter, &node, 1, (struct wait_reason){"room", room->queue->executor});
   fair_list_end_reservation(&room->submitters, waiter.reservation);

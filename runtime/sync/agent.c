@@ -118,7 +118,7 @@ static bool await_message(struct agent *agent) {
     executor = &executor->scheduler->default_group.executor;
   waiter_init_callback(&agent->waiter, wake_agent, executor);
   agent->waiter.rank = executor->scheduler ? executor->scheduler->pool.rank : ROTA_PRIORITY_NORMAL;
-  agent->waiter.since = agent->since;
+  waiter_compete(&agent->waiter, agent->since);
   return rota__listen(&agent->node, &agent->waiter);
 }
 

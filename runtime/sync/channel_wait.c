@@ -92,8 +92,7 @@ static int sleep_and_try(struct transfer *transfer, struct wait_node *nodes, uin
     return ROTA_EBUSY;
   struct waiter waiter;
   waiter_init(&waiter, deadline);
-  waiter.since = since;
-  waiter.is_first_sleep = !transfer->owes_wakeup;
+  waiter_compete(&waiter, since);
   const char *kind = transfer->side == CHANNEL_SENDER ? "channel room" : "channel";
   int index =
       rota__wait_on(&waiter, nodes, count, (struct wait_reason){kind, transfer->channels[0]});

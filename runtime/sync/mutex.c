@@ -132,8 +132,7 @@ static NOINLINE int lock_slowly(struct mutex *mutex, uint64_t timeout_ms) {
     struct waiter waiter;
     struct wait_node node = {&mutex->list.waiters, must_wait_for_unlock, &attempt, .outcome = 0};
     waiter_init(&waiter, deadline);
-    waiter.since = since;
-    waiter.is_first_sleep = !attempt.mark;
+    waiter_compete(&waiter, since);
     (void)rota__wait_on(&waiter, &node, 1, (struct wait_reason){"mutex", mutex});
     attempt.mark = MUTEX_MARKED;
     is_late = deadline != NEVER && uv_hrtime() >= deadline;
