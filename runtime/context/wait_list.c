@@ -124,6 +124,10 @@ static struct wait_node **first_line_above(struct wait_node **head, int rank) {
   return head;
 }
 
+bool rota__wait_list_outranks(struct wait_list *list, int rank) {
+  return *first_line_above(&list->first, rank);
+}
+
 static void reserve_if_overtaken(struct fair_list *list, struct waiter *waiter) {
   uint64_t now = uv_hrtime();
   uint64_t last = atomic_load(&list->reserved_until);

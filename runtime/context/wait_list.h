@@ -58,6 +58,9 @@ static inline void wait_list_unlock(struct wait_list *list) {
  * rota__waiter_wake after the unlock. Returns the new end of that chain. */
 struct waiter **rota__wait_list_claim_all(struct wait_list *list, struct waiter **end);
 
+/* Needs the lock. Whether any waiter has a higher priority. */
+bool rota__wait_list_outranks(struct wait_list *list, int rank);
+
 /* Locks, claims all, unlocks and wakes. */
 void rota__wait_list_wake_all(struct wait_list *list);
 

@@ -177,6 +177,12 @@ void rota__seat_wait(struct seat *seat, struct lock_holder holder) {
   move_seat(seat, holder.thread.id ? SEAT_LOCKED_OUT : SEAT_WAITING);
 }
 
+void rota__seat_refresh_holder(struct seat *seat) {
+  seat->pool->counts.lenders -= seat->holder.is_outranked;
+  seat->holder.refresh(&seat->holder, seat->thread->rank);
+  seat->pool->counts.lenders += seat->holder.is_outranked;
+}
+
 bool rota__seat_yield(struct seat *seat) {
   give_up_slot(seat);
   move_seat(seat, SEAT_YIELDED);

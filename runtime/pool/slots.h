@@ -34,6 +34,8 @@ bool rota__seat_enter(struct seat *seat);
 void rota__seat_rest(struct seat *seat, bool is_searcher);
 /* Holding a slot to waiting, or with a `holder` to locked out. */
 void rota__seat_wait(struct seat *seat, struct lock_holder holder);
+/* Not a transition, and the monitor's: brings a locked-out seat's `holder` up to date. */
+void rota__seat_refresh_holder(struct seat *seat);
 /* Holding a slot to yielded. Returns whether it needs a marker in the FIFO to end that. */
 bool rota__seat_yield(struct seat *seat);
 /* Holding a slot to ready, behind the others. */

@@ -45,6 +45,7 @@ static void choose_seats(struct sample *sample, struct list *seats, uint64_t cou
 static void choose_lock_holders(struct sample *sample, struct list *seats) {
   struct list *link = seats->prev;
   for (unsigned i = 0; i < MOST_LOCK_HOLDERS && link != seats; i++, link = link->prev) {
+    rota__seat_refresh_holder(seat_of(link));
     struct lock_holder holder = seat_of(link)->holder;
     unsigned known = 0;
     while (known < sample->lock_holder_count &&

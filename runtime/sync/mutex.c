@@ -27,6 +27,10 @@ static struct mutex *mutex_of(rota_mutex *mutex) {
   return (struct mutex *)(void *)mutex;
 }
 
+static struct strand *strand_in(uintptr_t word) {
+  return (struct strand *)(word & ~MUTEX_FLAGS); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 static bool caller_holds(const struct mutex *mutex) {
   /* First, since a new thread may get the strand of a holder that has just unlocked and exited. */
   const struct strand *strand = this_strand();
@@ -70,6 +74,32 @@ static void lend_cpu(struct mutex *mutex, struct strand *holder) {
     holder->thread->slot_calls->serve_borrowers(pool);
 }
 
+/* Needs the list's lock, and a marked word. Leaves a loan only if a waiter outranks the holder. */
+static void settle_loan(struct mutex *mutex, struct strand *holder) {
+  if (rota__wait_list_outranks(&mutex->list.waiters, holder->thread->rank))
+    lend_cpu(mutex, holder);
+  else if (atomic_fetch_and(&mutex->word, ~MUTEX_LENT) & MUTEX_LENT)
+    atomic_fetch_sub(&holder->loans, 1);
+}
+
+static void note_holder(struct lock_holder *holder, uintptr_t marked_word, int rank) {
+  const struct thread *thread = strand_in(marked_word)->thread;
+  holder->thread = thread->os;
+  holder->is_outranked = !(marked_word & MUTEX_RESERVED) && thread->rank < rank;
+}
+
+/* If the word is not marked, a waiter has been woken and will lend its own CPU. */
+static void refresh_holder(struct lock_holder *holder, int rank) {
+  struct mutex *mutex = holder->mutex;
+  if (!rota__wait_list_lock_or_refuse(&mutex->list.waiters))
+    return;
+  uintptr_t word = atomic_load(&mutex->word);
+  holder->is_outranked = false;
+  if (word & MUTEX_MARKED)
+    note_holder(holder, word, rank);
+  wait_list_unlock(&mutex->list.waiters);
+}
+
 /* Needs the list's lock. Returns the word that keeps the caller out, or 0. */
 static uintptr_t take_or_mark(struct attempt *attempt) {
   while (!take_if_free(attempt)) {
@@ -94,14 +124,12 @@ static bool must_wait_for_unlock(struct wait_node *node) {
   uintptr_t word = take_or_mark(attempt);
   if (!word)
     return false;
-  struct strand *holder = (struct strand *)(word & ~MUTEX_FLAGS); /* NOLINT(*-no-int-to-ptr) */
-  waiter->holder.thread = holder->thread->os;
-  if (!(word & MUTEX_RESERVED) && holder->thread->rank < waiter->rank) {
-    waiter->holder.is_outranked = true;
-    lend_cpu(attempt->mutex, holder);
-  } else if (word & MUTEX_RESERVED && !is_no_slower(holder->thread, waiter)) {
+  waiter->holder = (struct lock_holder){.mutex = attempt->mutex, .refresh = refresh_holder};
+  note_holder(&waiter->holder, word, waiter->rank);
+  if (waiter->holder.is_outranked)
+    lend_cpu(attempt->mutex, strand_in(word));
+  else if (word & MUTEX_RESERVED && !is_no_slower(strand_in(word)->thread, waiter))
     waiter->deadline = earlier(waiter->deadline, expiry);
-  }
   return true;
 }
 
@@ -110,7 +138,9 @@ static bool must_wait_for_unlock(struct wait_node *node) {
 static void take_even_if_reserved(struct attempt *attempt) {
   wait_list_lock(&attempt->mutex->list.waiters);
   attempt->ignores_reservation = true;
-  (void)take_or_mark(attempt);
+  uintptr_t word = take_or_mark(attempt);
+  if (word)
+    settle_loan(attempt->mutex, strand_in(word));
   attempt->ignores_reservation = false;
   wait_list_unlock(&attempt->mutex->list.waiters);
 }

@@ -83,6 +83,26 @@ static void the_loan_ends_when_the_waiter_times_out(void **state UNUSED) {
   gate_open(&may_unlock);
 }
 
+static void hold_and_stay_busy(void *unused) {
+  hold_while_busy(unused);
+  while (!gate_is_open(&acquired) && !gate_is_open(&scene.go))
+    continue;
+}
+
+/* The second waiter sleeps through the change of hands. */
+static void no_cpu_is_kept_for_a_former_holder(void **state UNUSED) {
+  start_holder(ROTA_PRIORITY_LOW, hold_and_stay_busy);
+  fill_the_cpus(1);
+  schedule_on(scene.scheduler, hold_while_waiting, NULL);
+  eventually(stats_of(scene.scheduler).blocked == 1);
+  schedule_on(scene.scheduler, acquire, NULL);
+  eventually(stats_of(scene.scheduler).blocked == 2);
+  eventually(slots_stay_at(between.scheduler, CPUS - 1));
+  gate_open(&may_unlock);
+  assert_true(latch_wait(&locked.opened, 2));
+  eventually(slots_stay_at(between.scheduler, CPUS));
+}
+
 static void a_loan_takes_nothing_from_a_minimum(void **state UNUSED) {
   start_holder(ROTA_PRIORITY_LOW, hold_while_busy);
   fill_the_cpus(CPUS);
@@ -152,15 +172,31 @@ static void a_holder_that_is_woken_later_gets_a_slot_above_its_share(void **stat
   assert_holder_passes_the_crowd();
 }
 
+/* Under an explicit maximum only a borrower passes a busy task. */
+static void a_holder_whose_waiter_has_given_up_waits_for_a_slot(void **state UNUSED) {
+  scene.other = new_scheduler(&(rota_policy){.priority = ROTA_PRIORITY_LOW, .max_concurrency = 1});
+  scene.scheduler = new_scheduler(NULL);
+  schedule_on(scene.other, hold_while_waiting, NULL);
+  assert_true(gate_wait(&locked));
+  run_as_task(scene.scheduler, give_up_on_the_mutex, NULL);
+  schedule_many(scene.other, 1, compute_until_go);
+  assert_true(latch_wait(&scene.started, 1));
+  rota_event_set(scene.event);
+  uv_sleep(QUIET_MS);
+  assert_int_equal(rota_mutex_try_lock(&mutex), ROTA_EBUSY);
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       ON_CPUS(a_cpu_is_kept_from_those_between_until_the_unlock, 4),
       ON_CPUS(a_cpu_is_kept_for_an_idle_priority_holder_too, 4),
       ON_CPUS(the_loan_ends_when_the_waiter_times_out, 4),
+      ON_CPUS(no_cpu_is_kept_for_a_former_holder, 4),
       ON_CPUS(a_loan_takes_nothing_from_a_minimum, 4),
       ON_CPUS(no_cpu_is_kept_for_a_holder_that_waits, 4),
       ON_CPUS(a_holder_that_waits_for_a_slot_gets_one_above_its_share, 1),
       ON_CPUS(a_holder_that_is_woken_later_gets_a_slot_above_its_share, 1),
+      ON_CPUS(a_holder_whose_waiter_has_given_up_waits_for_a_slot, 4),
   };
   return RUN_TESTS(tests, argc, argv);
 }
