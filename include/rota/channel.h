@@ -3,7 +3,9 @@
  *
  * Any number of threads may send and receive. A task that has to wait hands its slot on. Those who
  * wait are not served in strict order, but for one that has waited a millisecond, a message or a
- * free place may be reserved for up to another. A timeout of 0 polls, and leaves what is reserved.
+ * free place may be reserved for up to another. A timeout of 0 polls, and gives ROTA_ETIMEDOUT
+ * rather than take what is reserved. A closed channel reserves nothing, so polls can drain it.
+ *
  * `token` may be NULL; once it is canceled, a call gives ROTA_ECANCELED even if it would not have
  * to wait.
  *

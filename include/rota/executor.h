@@ -16,6 +16,7 @@ ROTA_API rota_executor *rota_group_executor(rota_group *group);
 
 /**
  * Queues `fn(arg)` on any executor. If its queue is full, waits up to `timeout_ms` for room.
+ * A place that is reserved for another waiter, for up to a millisecond, counts as taken.
  * @return As rota_group_schedule(), with ROTA_EFULL once the timeout has expired; ROTA_EDEADLOCK
  * if the tasks in all of a limited group's places would wait for ever for that group; or the error
  * with which a user's executor refused it.

@@ -35,7 +35,8 @@ ROTA_API int rota_mutex_lock(rota_mutex *mutex);
 
 /**
  * Locks the mutex if it is free.
- * @return 0, or ROTA_EBUSY if anybody holds it, the caller included, or it is reserved.
+ * @return 0, or ROTA_EBUSY if anybody holds it, the caller included, or while it is reserved for a
+ * waiter (see rota_mutex_lock()).
  */
 ROTA_API ROTA_CHECK_RESULT int rota_mutex_try_lock(rota_mutex *mutex);
 

@@ -374,6 +374,28 @@ static void a_receiver_that_gives_up_leaves_the_message_to_the_next(void **state
   }
 }
 
+static void a_poll_takes_a_reserved_message_from_a_closed_channel(void **state) {
+  const struct fixture *fixture = *state;
+  static struct gate drained;
+  size_t number = 0;
+  token = NULL;
+  rota_channel *channel = number_channel(1);
+  rota_task *heir = begin_task(receive_one, channel);
+  await_blocked(1);
+  assert_ok(rota_scheduler_schedule(fixture->scheduler, wait_at_gate, &drained));
+  eventually(stats_of(fixture->scheduler).running == 1);
+  uv_sleep(2); /* long enough to get a reservation */
+  send_number(channel, 7);
+  rota_channel_close(channel);
+  int result = rota_channel_receive(channel, &number, 0, NULL);
+  assert_int_equal(rota_channel_receive_any(&channel, 1, &number, 0, NULL), ROTA_ECLOSED);
+  gate_open(&drained);
+  /* A waiter may pass a slot's holder that has slept for long. */
+  assert_int_equal(end_task(heir), result == 0 ? ROTA_ECLOSED : 0);
+  assert_true(result == 0 || result == ROTA_ECLOSED);
+  rota_channel_release(channel);
+}
+
 static int close_it(void *channel) {
   rota_channel_close(channel);
   return 0;
@@ -406,6 +428,7 @@ int main(int argc, char **argv) {
       TEST_AT_EACH_SIZE(two_tasks_wake_each_other),
       TEST_AT_EACH_SIZE(many_senders_and_receivers_pass_each_message_once_and_in_order),
       TEST_AT_EACH_SIZE(a_receiver_that_gives_up_leaves_the_message_to_the_next),
+      TEST_WITH_WORKERS(a_poll_takes_a_reserved_message_from_a_closed_channel, 1),
       TEST_AT_EACH_SIZE(a_channel_can_be_freed_before_the_other_side_returns),
   };
   return RUN_TESTS(tests, argc, argv);
