@@ -138,7 +138,8 @@ int rota_scheduler_register_shutdown_event(rota_scheduler *scheduler, rota_event
   atomic_fetch_add(&event->shutdown_registrations, 1);
   registration->event = event;
   if (!inbox_push_unless(&scheduler->shutdown_events, &registration->link, &sealed))
-    (void)fire(&registration->link);
+    while (!fire(&registration->link)) /* the caller may be a report handler, on the monitor */
+      rota__os_yield();
   return 0;
 }
 
