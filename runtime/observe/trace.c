@@ -193,6 +193,7 @@ static int complete_file(void) {
                "],\"otherData\":{\"dropped_events\":%" PRIu64 "}}\n",
                atomic_load(&trace.dropped));
   append(closing, (size_t)size);
+  rota__os_file_give_up(trace.file);
   int error = rota__os_file_close(trace.file);
   return trace.error ? trace.error : error;
 }

@@ -67,6 +67,11 @@ int rota__os_file_append(int file, const char *text, size_t size) {
   return 0;
 }
 
+void rota__os_file_give_up(int file) {
+  KEEP_ERRNO;
+  (void)flock(file, LOCK_UN);
+}
+
 int rota__os_file_close(int file) {
   KEEP_ERRNO;
   DEFER_CANCEL;

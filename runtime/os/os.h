@@ -139,6 +139,8 @@ bool rota__os_stderr_is_full(void);
 /* Creates or empties a file, to append to. Returns a descriptor, or a libuv error code: UV_EBUSY if
  * another process has it open through this call, unless it is a device such as /dev/null. */
 int rota__os_file_create(const char *path);
+/* Lets others create it again. A close does not, while a new child has a copy of the descriptor. */
+void rota__os_file_give_up(int file);
 /* These return 0 or a libuv error code. */
 int rota__os_file_append(int file, const char *text, size_t size);
 int rota__os_file_close(int file);

@@ -4,6 +4,7 @@
 
 #include "runtime/scheduler/scheduler.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -198,6 +199,21 @@ static void a_thread_that_stalls_in_a_trace_holds_no_other_up(void **state) {
   (void)reports_take(ROTA_ETHREAD, "stalled"); /* if this took a second */
 }
 
+/* A child has such a copy of the descriptor until it first runs, or until its exec. */
+static void a_child_that_is_just_starting_does_not_keep_a_finished_trace_busy(void **state) {
+  (void)state;
+  char path[] = "/tmp/rota-trace-XXXXXX";
+  int descriptor = mkstemp(path);
+  assert_int_equal(close(descriptor), 0);
+  CHECK_OK(rota_trace_start(path)); /* which gets that descriptor */
+  int copy = dup(descriptor);
+  CHECK_OK(rota_trace_stop());
+  CHECK_OK(rota_trace_start(path));
+  CHECK_OK(rota_trace_stop());
+  CHECK_OK(close(copy));
+  CHECK_OK(unlink(path));
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST(a_dump_does_not_wait_for_ever_for_a_lock),
@@ -206,6 +222,7 @@ int main(int argc, char **argv) {
       TEST(stats_and_dumps_do_not_need_the_pools_lock),
       TEST(without_memory_a_short_dump_is_whole_and_a_long_one_says_it_is_cut),
       TEST(a_thread_that_stalls_in_a_trace_holds_no_other_up),
+      TEST(a_child_that_is_just_starting_does_not_keep_a_finished_trace_busy),
   };
   return RUN_TESTS(tests, argc, argv);
 }
