@@ -9,8 +9,8 @@
  * `uv_close` does, as in a `uv_walk` at shutdown, that is reported and new work gets ROTA_ECLOSED.
  * What was accepted still runs if the loop's thread closes or releases the binding: inside that
  * call, or in `uv_run` if libuv has yet to finish with the handle. After the last release, that
- * waits for tasks and delays that are still on their way. A walk must pass over handles that
- * `uv_is_closing`, and its close callback must not free a binding's.
+ * waits for tasks and delays that are still on their way. The walk's close callback must not free
+ * a binding's handle.
  */
 #ifndef ROTA_LOOP_H
 #define ROTA_LOOP_H

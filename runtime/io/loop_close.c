@@ -8,11 +8,9 @@
 
 #include "runtime/os/guards.h"
 
-/* Whether libuv has finished with a handle that is closing. It has no call for that, but the flag
- * is the same in every version that Rota supports. */
-static bool handle_is_closed(const uv_handle_t *handle) {
-  return handle->flags & 2;
-}
+/* libuv has no calls for these flags of a handle, or for its `close_cb`. They are the same in every
+ * version that Rota supports, and loop_walk_test.c fails on one in which they are not. */
+enum { HANDLE_IS_CLOSED = 0x2, HANDLE_IS_INTERNAL = 0x10 };
 
 /* It waits for work that is still on its way only if no later call could run that. */
 static void finish_by_hand(rota_loop *loop) {
@@ -47,7 +45,7 @@ void rota__loop_finish_if_cut_off(rota_loop *loop) {
   /* In this order, since the report's handler may close the binding. */
   if (!rota__loop_handle_is_closing(loop) || loop->is_ending)
     return;
-  if (handle_is_closed(handle)) {
+  if (handle->flags & HANDLE_IS_CLOSED) {
     finish_by_hand(loop);
     return;
   }
@@ -66,7 +64,7 @@ static void on_last_check(uv_handle_t *handle) {
 
 /* The walk may come between this call and the next uv_run, and no other call after it. A close
  * callback is the one kind that a walk cannot cancel, so a spare handle is made just to be closed.
- */
+ * Walks do not see it, since libuv aborts if one closes it again. */
 static void check_in_next_run(rota_loop *loop) {
   if (loop->has_last_check || uv_is_closing(loop_handle(loop)))
     return;
@@ -74,6 +72,7 @@ static void check_in_next_run(rota_loop *loop) {
   loop_retain(loop);
   (void)uv_timer_init(loop->poll.loop, &loop->last_check); /* it cannot fail */
   uv_close((uv_handle_t *)&loop->last_check, on_last_check);
+  loop->last_check.flags |= HANDLE_IS_INTERNAL;
 }
 
 /* The caller retains the binding. */

@@ -124,6 +124,21 @@ static void accepted_work_runs_whenever_the_binding_is_released(void **state) {
   rota_event_release(never);
 }
 
+static void close_without_looking(uv_handle_t *handle, void *unused) {
+  (void)unused;
+  assert_false(uv_is_closing(handle)); /* libuv would abort */
+  uv_close(handle, count_close);
+}
+
+static void a_close_leaves_a_walk_no_handle_that_is_closing_already(void **state) {
+  (void)state;
+  open_with_posts(POSTS);
+  rota_loop_release(scene.binding);
+  uv_walk(scene.uv, close_without_looking, NULL);
+  end_loop();
+  assert_ended_well(POSTS);
+}
+
 static void release_binding(void *binding) {
   rota_loop_release(binding);
 }
@@ -217,6 +232,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST(later_work_is_refused_from_any_thread_with_one_report),
       TEST(accepted_work_runs_whenever_the_binding_is_released),
+      TEST(a_close_leaves_a_walk_no_handle_that_is_closing_already),
       TEST(after_a_close_on_the_loops_thread_any_thread_may_release),
       TEST(a_job_may_walk_and_may_release),
       TEST_WITH_WORKERS(only_the_last_release_waits_for_work_on_its_way, 2),
