@@ -36,7 +36,9 @@ static rota_loop *loop_of(rota_executor *executor) {
  * look is not ordered with the loop's thread. It need not be: it reads one word, in which this flag
  * is never cleared, and a post that misses it counts as made before. */
 bool rota__loop_handle_is_closing(rota_loop *loop) {
-  if (likely(!uv_is_closing(loop_handle(loop))))
+  bool is_closing;
+  UNORDERED_READS(is_closing = uv_is_closing(loop_handle(loop)));
+  if (likely(!is_closing))
     return false;
   if (!atomic_exchange(&loop->is_handle_close_known, true))
     rota__report(ROTA_ECLOSED,
@@ -239,7 +241,8 @@ void rota__loop_close_handle(rota_loop *loop) {
   if (uv_is_closing(loop_handle(loop)))
     return;
   loop->is_ending = true;
-  atomic_store(&loop->is_handle_close_known, true);
+  /* Not a store, which libuv's plain one could overtake: a poster would then report this close. */
+  (void)atomic_exchange(&loop->is_handle_close_known, true);
   uv_close(loop_handle(loop), on_handle_closed);
 }
 

@@ -22,6 +22,29 @@ void rota__os_restore_cancel(const int *state);
   const int cancel_state __attribute__((cleanup(rota__os_restore_cancel), unused)) =               \
       rota__os_defer_cancel()
 
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer)
+#define HAS_THREAD_SANITIZER
+#endif
+#endif
+
+/* Runs a statement whose reads race with another thread by design, so that ThreadSanitizer does not
+ * report them. The model checker is built like it, but lacks these functions. */
+#if defined(__SANITIZE_THREAD__) || defined(HAS_THREAD_SANITIZER)
+__attribute__((weak)) void AnnotateIgnoreReadsBegin(const char *file, int line);
+__attribute__((weak)) void AnnotateIgnoreReadsEnd(const char *file, int line);
+#define UNORDERED_READS(...)                                                                       \
+  do {                                                                                             \
+    if (AnnotateIgnoreReadsBegin)                                                                  \
+      AnnotateIgnoreReadsBegin(__FILE__, __LINE__);                                                \
+    __VA_ARGS__;                                                                                   \
+    if (AnnotateIgnoreReadsEnd)                                                                    \
+      AnnotateIgnoreReadsEnd(__FILE__, __LINE__);                                                  \
+  } while (0)
+#else
+#define UNORDERED_READS(...) __VA_ARGS__
+#endif
+
 _Noreturn void rota__os_stop_unwinding(void);
 
 static inline void stop_unless_returned(const bool *has_returned) {

@@ -1,5 +1,5 @@
 /* A loop whose posters are preempted at the worst moments, and one with no memory. The linker
- * routes the library's malloc, eventfd_write and uv_poll_start through here, and libuv's
+ * routes the library's malloc, eventfd_write and two libuv calls through here, and libuv's
  * allocations come here too. */
 #include "tests/executors/test_loop.h"
 
@@ -26,6 +26,8 @@ int __real_eventfd_write(int fd, eventfd_t value);
 int __wrap_eventfd_write(int fd, eventfd_t value);
 int __real_uv_poll_start(uv_poll_t *poll, int events, uv_poll_cb callback);
 int __wrap_uv_poll_start(uv_poll_t *poll, int events, uv_poll_cb callback);
+int __real_uv_is_closing(const uv_handle_t *handle);
+int __wrap_uv_is_closing(const uv_handle_t *handle);
 
 void *__wrap_malloc(size_t size) {
   if (mallocs_to_fail > 0) {
@@ -45,6 +47,12 @@ static void *realloc_for_libuv(void *memory, size_t size) {
 
 int __wrap_uv_poll_start(uv_poll_t *poll, int events, uv_poll_cb callback) {
   return poll_start_does_nothing ? 0 : __real_uv_poll_start(poll, events, callback);
+}
+
+/* ThreadSanitizer sees this read, as it would in a libuv that was built with it. */
+int __wrap_uv_is_closing(const uv_handle_t *handle) {
+  (void)*(const volatile unsigned *)&handle->flags;
+  return __real_uv_is_closing(handle);
 }
 
 static void pause_if(enum pause_point point) {
@@ -89,6 +97,24 @@ static void a_preempted_poster_holds_up_neither_other_posts_nor_the_close(void *
     uv_thread_join(&thread);
     assert_int_equal(runs, 2);
   }
+}
+
+static void post_and_tell(void *has_posted) {
+  post_and_pause(as_arg(NOWHERE));
+  store_relaxed((atomic_bool *)has_posted, true); /* which orders nothing */
+}
+
+static void a_post_is_no_data_race_with_libuvs_use_of_the_handle(void **state) {
+  (void)state;
+  static atomic_bool has_posted;
+  start();
+  uv_thread_t thread;
+  assert_int_equal(uv_thread_create(&thread, post_and_tell, &has_posted), 0);
+  eventually(load_relaxed(&has_posted));
+  *(volatile unsigned *)&loop.binding->poll.flags |= 0; /* as uv_ref and uv_close do */
+  uv_thread_join(&thread);
+  loop_finish(&loop);
+  assert_int_equal(runs, 1);
 }
 
 static void post_many(void *unused) {
@@ -250,6 +276,7 @@ static void without_memory_a_users_executor_fails_cleanly(void **state) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST(a_preempted_poster_holds_up_neither_other_posts_nor_the_close),
+      TEST(a_post_is_no_data_race_with_libuvs_use_of_the_handle),
       TEST(a_burst_wakes_the_loop_once_and_an_idle_loop_sleeps),
       TEST(without_memory_new_work_is_refused_and_accepted_work_arrives),
       TEST(without_memory_for_libuvs_table_an_open_fails_cleanly),
