@@ -10,6 +10,7 @@ struct subscription {
   rota_event *event;
   rota_done_fn fn;
   void *arg;
+  int rank; /* the subscriber's */
 
   /* The waiter can be claimed while it is still being put on the events. Whichever of the two
    * steps finishes last posts the callback. */
@@ -30,7 +31,8 @@ static void deliver(void *arg) {
 }
 
 /* The node that decided the outcome is out of its list. The other is taken out here, to spare the
- * loop's thread the lock; but the monitor, which sets shutdown events, waits for no lock. */
+ * loop's thread the lock; but the monitor, which sets shutdown events, waits for no lock, and a
+ * setter of lower priority could be preempted with it and keep the subscriber waiting. */
 static void finish_step(struct subscription *subscription) {
   if (atomic_fetch_sub(&subscription->steps_left, 1) != 1)
     return;
@@ -38,7 +40,7 @@ static void finish_step(struct subscription *subscription) {
   struct wait_node *other = atomic_load(&subscription->waiter.outcome) == 0
                                 ? &subscription->on_close
                                 : &subscription->on_event;
-  if (this_thread()->is_monitor)
+  if (this_thread()->is_monitor || this_thread()->rank < subscription->rank)
     subscription->to_unlisten = other;
   else
     rota__unlisten(other);
@@ -72,6 +74,7 @@ int rota_loop_on_event(rota_loop *loop, rota_event *event, rota_done_fn fn, void
                             .event = event,
                             .fn = fn,
                             .arg = arg,
+                            .rank = this_thread()->rank,
                             .steps_left = 2,
                             .on_event = rota__event_node(event, 0),
                             .on_close = rota__event_node(&loop->closed_event, ROTA_ECANCELED),

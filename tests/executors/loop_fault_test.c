@@ -226,6 +226,30 @@ static void the_monitor_waits_for_no_lock_to_deliver_a_shutdown_event(void **sta
   rota_event_release(event);
 }
 
+/* It could be preempted with that lock, which the loop's thread needs for any other event. */
+static void a_background_task_that_sets_an_event_takes_no_lock_of_the_binding(void **state) {
+  (void)state;
+  static struct outcome fired;
+  static struct gate has_set;
+  start();
+  rota_event *event = new_event();
+  rota_scheduler *scheduler = new_scheduler(
+      &(rota_policy){.min_concurrency = 1, .max_concurrency = 1, .priority = ROTA_PRIORITY_LOW});
+  rota_group *serial = new_group(scheduler, &(rota_group_options){.max_concurrency = 1});
+  assert_int_equal(rota_loop_on_event(loop.binding, event, record_outcome, &fired), 0);
+  wait_list_lock(&loop.binding->closed_event.waiters);
+  CHECK_OK(rota_group_schedule(serial, set_event, event));
+  CHECK_OK(rota_group_schedule(serial, open_gate, &has_set));
+  gate_wait(&has_set);
+  wait_list_unlock(&loop.binding->closed_event.waiters);
+  loop_finish(&loop);
+  assert_int_equal(fired.calls, 1);
+  assert_int_equal(fired.result, 0);
+  rota_group_release(serial);
+  finish_scheduler(scheduler);
+  rota_event_release(event);
+}
+
 static void fail_mallocs(void *count) {
   mallocs_to_fail = as_number(count);
 }
@@ -282,6 +306,7 @@ int main(int argc, char **argv) {
       TEST(without_memory_for_libuvs_table_an_open_fails_cleanly),
       TEST(an_open_fails_if_uv_poll_start_silently_did),
       TEST(the_monitor_waits_for_no_lock_to_deliver_a_shutdown_event),
+      TEST(a_background_task_that_sets_an_event_takes_no_lock_of_the_binding),
       TEST_WITH_WORKERS(an_offloaded_task_runs_and_replies_once_memory_is_back, 1),
       TEST(without_memory_a_users_executor_fails_cleanly),
   };
