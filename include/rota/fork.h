@@ -34,7 +34,8 @@ ROTA_API void rota_scope_init(rota_scope *scope, rota_token *token);
 
 /**
  * Adds a task, from the owner or from the scope's own tasks. It cannot fail: with no memory it
- * runs the task there and then. A NULL `fn` fails the scope with ROTA_EINVAL.
+ * runs the task there and then. A NULL `fn` fails the scope with ROTA_EINVAL. Until the next wait,
+ * all the tasks run in the floating-point mode that the owner had at its first spawn.
  */
 ROTA_API void rota_scope_spawn(rota_scope *scope, rota_task_fn fn, void *arg);
 

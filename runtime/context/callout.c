@@ -6,6 +6,8 @@
 
 enum { DEEPEST = 16 };
 
+int (*rota__callouts_schedule)(rota_fn fn, void *arg);
+
 static void call_out_chain(void *first) {
   struct strand *strand = this_strand();
   struct callouts own;
@@ -28,9 +30,10 @@ bool rota__callouts_are_held_up(const struct strand *strand) {
   return callouts;
 }
 
-void rota__callouts_pass_on(struct strand *strand, int (*schedule)(rota_fn fn, void *arg)) {
+void rota__callouts_pass_on(struct strand *strand) {
+  KEEP_ERRNO;
   for (struct callouts *callouts = strand->calling; callouts; callouts = callouts->outer) {
-    if (callouts->first && schedule(call_out_chain, callouts->first) == 0) {
+    if (callouts->first && rota__callouts_schedule(call_out_chain, callouts->first) == 0) {
       callouts->first = NULL;
       callouts->end = &callouts->first;
     }

@@ -32,11 +32,13 @@ static inline void callouts_defer(struct strand *strand, struct callouts *callou
 void rota__callouts_run(struct strand *strand, struct callouts *callouts,
                         const struct callout *cause);
 
-/* Whether callouts are queued behind the ones that the caller is inside. It may be waiting for
- * what they would do. */
+/* Whether callouts are queued behind the ones that the caller is inside. It may be waiting for what
+ * they would do. */
 bool rota__callouts_are_held_up(const struct strand *strand);
-/* Has other threads run those, through a call that returns 0 if it accepts. */
-void rota__callouts_pass_on(struct strand *strand, int (*schedule)(rota_fn fn, void *arg));
+/* Has the default scheduler run those, if it will. */
+void rota__callouts_pass_on(struct strand *strand);
+/* The way up to that. Fixed once the library is loaded. */
+extern int (*rota__callouts_schedule)(rota_fn fn, void *arg);
 
 /* Ends the deferral. `cause` may be NULL, or the callout that has set off these ones. */
 static inline void callouts_resume(struct strand *strand, struct callouts *callouts,

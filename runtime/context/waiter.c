@@ -50,6 +50,12 @@ void rota__waiter_wake(struct waiter *waiter) {
 
 static void park_until_woken(struct waiter *waiter, struct wait_reason reason) {
   struct thread *thread = waiter->strand->thread;
+  while (unlikely(rota__callouts_are_held_up(waiter->strand)) &&
+         uv_hrtime() + STUCK_AFTER < waiter->deadline) {
+    if (rota__thread_park(thread, uv_hrtime() + STUCK_AFTER, reason))
+      return;
+    rota__callouts_pass_on(waiter->strand);
+  }
   for (uint64_t deadline = waiter->deadline; !rota__thread_park(thread, deadline, reason);) {
     if (waiter->extend && (deadline = waiter->extend(waiter)))
       continue;

@@ -2,6 +2,7 @@
 #include "runtime/scheduler/default.h"
 
 #include "policy/settings.h"
+#include "runtime/context/callout.h"
 #include "runtime/os/float_mode.h"
 #include "runtime/scheduler/runtime.h"
 
@@ -73,6 +74,10 @@ static int submit(rota_scheduler *scheduler, void *job) {
 int rota__default_schedule(rota_fn fn, void *arg) {
   struct job job = lightweight_job(fn, arg);
   return on_default_scheduler(submit, &job);
+}
+
+AT_LOAD(offer_to_run_callouts) {
+  rota__callouts_schedule = rota__default_schedule;
 }
 
 int rota__default_post_urgent(struct urgent_job *job, rota_fn fn, void *arg) {

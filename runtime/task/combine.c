@@ -8,12 +8,15 @@ static int combine(rota_task **out, rota_task *const *tasks, size_t count, uint8
     if (!tasks[i] || task_is_forked(tasks[i]))
       return tasks[i] ? ROTA_EFORKED : ROTA_EINVAL;
   rota_task *task = rota__task_make(1);
-  if (!task || !rota__inputs_make(task, tasks, count)) {
-    rota_task_release(task);
+  if (!task)
     return ROTA_ENOMEM;
-  }
   task->flags = flag;
-  if (rota__inputs_await(task)) {
+  int outcome = rota__inputs_await(task, tasks, count);
+  if (outcome < 0) {
+    rota__task_discard(task);
+    return outcome;
+  }
+  if (outcome > 0) {
     rota_task_reference(task);
     rota__task_publish(task, 0);
   }

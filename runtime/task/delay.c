@@ -10,6 +10,7 @@
 struct delay {
   struct timer timer;
   struct token_listener listener; /* while it is listening, it has a reference on the task */
+  struct chore chore;             /* the listener's */
   rota_task *task;
   uint64_t delay_ms, period_ms;
   uint64_t due; /* 0 until it is first armed */
@@ -21,21 +22,29 @@ static void on_due(struct timer *timer) {
   rota__task_deliver(container_of(timer, struct delay, timer)->task, 0);
 }
 
-void rota__task_cut_short(rota_task *task) {
-  if (task_stop_following(task))
+bool rota__task_cut_short(rota_task *task) {
+  int was_following = rota__task_stop_following(task);
+  if (was_following > 0)
     task->step = STEP_BODY;
-  else if (!task->delay || !rota__timer_cut_short(&task->delay->timer))
-    return;
-  rota__task_deliver(task, 0);
+  if (was_following > 0 || (task->delay && rota__timer_cut_short(&task->delay->timer)))
+    rota__task_deliver(task, 0);
+  return was_following >= 0;
+}
+
+static void cut_short_and_release(struct chore *chore) {
+  rota_task *task = container_of(chore, struct delay, chore)->task;
+  if (rota__task_cut_short(task))
+    rota_task_release(task);
+  else
+    rota__retry_later(chore, cut_short_and_release);
 }
 
 static void on_token_canceled(struct token_listener *listener) {
-  rota_task *task = container_of(listener, struct delay, listener)->task;
+  struct delay *delay = container_of(listener, struct delay, listener);
   /* Whoever is about to make it wait looks for this. The token's own flag is not ordered enough. */
   uint8_t stage = TASK_PENDING;
-  (void)atomic_compare_exchange_strong(&task->stage, &stage, TASK_CANCELED);
-  rota__task_cut_short(task);
-  rota_task_release(task);
+  (void)atomic_compare_exchange_strong(&delay->task->stage, &stage, TASK_CANCELED);
+  cut_short_and_release(&delay->chore);
 }
 
 int rota__delay_create(rota_task *task, uint64_t delay_ms, uint64_t period_ms) {
@@ -84,13 +93,13 @@ bool rota__delay_arm(rota_task *task) {
   rota__timer_arm(&delay->timer, delay->due);
   /* A cancel that came before the timer was armed found nothing to cut short. */
   if (task_is_canceled(task))
-    rota__task_cut_short(task);
+    (void)rota__task_cut_short(task);
   rota_task_release(task);
   return true;
 }
 
 bool rota__task_is_due(rota_task *task) {
-  if (task->inputs && !rota__inputs_follow(task))
+  if (task->source && !rota__task_follow(task))
     return false;
   task->step = STEP_BODY;
   return !task->delay || !rota__delay_arm(task);

@@ -27,19 +27,24 @@ static NOINLINE void tell_waiters(rota_task *task, rota_task **ready) {
   struct waiter *claimed;
   lock(&task->waiters.lock);
   (void)rota__wait_list_claim_all(&task->waiters, &claimed);
-  rota__dependents_take(task, ready);
+  rota__dependents_go_on(atomic_exchange(&task->dependents, TASK_ENDED), ready);
   unlock(&task->waiters.lock);
   rota__waiter_wake(claimed);
 }
 
 static void publish(rota_task *task, rota_task **ready) {
-  if (unlikely(task->flags & (TASK_IS_ALL | TASK_IS_ANY)))
+  if (unlikely(task->flags & TASK_IS_COMBINATION))
     rota__inputs_conclude(task);
-  bool is_awaited = atomic_exchange(&task->end, TASK_HAS_ENDED) & TASK_IS_AWAITED;
+  uintptr_t word = load_relaxed(&task->dependents);
+  while (!(word & TASK_IS_AWAITED) &&
+         !atomic_compare_exchange_weak(&task->dependents, &word, TASK_ENDED)) {
+  }
+  if (word & TASK_IS_AWAITED)
+    tell_waiters(task, ready);
+  else if (word)
+    prepend(ready, container_of(tie_at(word), rota_task, tie));
   if (task->parent)
     child_ended(task->parent, load_relaxed(&task->result), ready);
-  if (is_awaited)
-    tell_waiters(task, ready);
   if (task->done_executor) {
     task->step = STEP_DONE;
     rota__task_deliver(task, 0);
@@ -59,26 +64,30 @@ static bool goes_to_local_queue(const rota_task *task) {
          !(task->flags & (ROTA_TASK_FAIR | ROTA_TASK_LONG_RUNNING));
 }
 
-/* A worker goes on with its newest job, so the continuations that it will find are queued in
- * reverse. Anybody else takes the oldest. */
 static NOINLINE void go_through(rota_task *ready, const struct callouts *callouts,
                                 unsigned admission) {
-  rota_task *reversed = NULL;
+  rota_task *youngest = NULL; /* of those for the local queue */
+  uint32_t elders = 0;
   for (rota_task *task; (task = ready);) {
     ready = task->next;
-    if (!is_following(task))
+    if (!is_following(task)) {
       publish(task, &ready);
-    else if (!rota__task_is_due(task))
+    } else if (!rota__task_is_due(task)) {
       continue;
-    else if (admission & ADMIT_QUIETLY && goes_to_local_queue(task))
-      prepend(&reversed, task);
-    else
-      rota__task_deliver(task, ADMIT_NESTED);
+    } else if (!goes_to_local_queue(task)) {
+      rota__task_deliver(task, 0);
+    } else {
+      if (youngest)
+        rota__task_deliver(youngest, ADMIT_NESTED);
+      elders += youngest != NULL;
+      youngest = task;
+    }
   }
-  for (rota_task *task; (task = reversed);) {
-    reversed = task->next;
-    rota__task_deliver(task, ADMIT_NESTED | (reversed || callouts->first ? 0 : admission));
-  }
+  if (!youngest)
+    return;
+  youngest->step = elders > 0 ? STEP_ELDERS : STEP_BODY;
+  youngest->elders = elders;
+  rota__task_deliver(youngest, ADMIT_NESTED | (callouts->first ? 0 : admission));
 }
 
 void rota__task_publish(rota_task *task, unsigned admission) {

@@ -124,7 +124,7 @@ struct call {
 };
 
 static void call_here(const struct call *call) {
-  nest_float_mode(call->float_mode);
+  hide_forks_only_in(call->float_mode);
   NO_UNWINDING(*call->result = call->fn(call->arg));
   float_mode_set(call->float_mode);
 }

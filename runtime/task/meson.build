@@ -15,6 +15,7 @@ sources += files(
   'slice.c',
   'start.c',
   'submit.c',
+  'ties.c',
   'token.c',
   'token_callback.c',
   'token_deadline.c',

@@ -1,4 +1,5 @@
 /* Queueing a task's steps, and running them. */
+#include "policy/counts.h"
 #include "runtime/os/float_mode.h"
 #include "runtime/os/guards.h"
 #include "runtime/scheduler/scheduler.h"
@@ -33,14 +34,14 @@ static void call_done(rota_task *task, struct frame *frame) {
 }
 
 /* The function is over, or will never run. Returns whether the task is, too. */
-static bool end_body(rota_task *task, int result) {
+static inline bool end_body(rota_task *task, int result) {
   rota_executor *executor = task->frame.executor;
   if (result)
     atomic_store(&task->result, result);
   if (unlikely(task->delay))
     rota__delay_end(task);
-  if (unlikely(task->inputs))
-    rota__inputs_leave(task);
+  if (unlikely(task->source))
+    rota__task_skip_ended(task);
   if (likely(atomic_load(&task->parts) == 1)) {
     store_relaxed(&task->parts, 0);
     return true;
@@ -128,8 +129,34 @@ void rota__task_run(rota_task *task, bool is_inline) {
   rota__task_end(task, result, searches_next ? ADMIT_QUIETLY : 0);
 }
 
+/* A worker takes its newest job, but continuations should start in order. So the youngest goes back
+ * for as long as an elder is left under it. Returns the one to run. */
+static NOINLINE rota_task *yield_to_elder(rota_task *task, const struct job *job) {
+  struct seat *seat = rota__here.slot;
+  struct deque *deque = &seat->deque;
+  uint32_t index = load_relaxed(&task->local_index);
+  uint32_t size = deque_owner_size(deque);
+  bool fits_back = index == deque_bottom(deque) && size <= deque->mask;
+  for (uint32_t left = fits_back ? least(task->elders, size) : 0; left > 0; left--) {
+    struct job elder = deque_cell_read(deque_cell_at(deque, index - left));
+    if (elder.owner != job->owner || elder.origin || !rota__deque_extract(deque, index - left))
+      continue;
+    task->elders = left - 1;
+    store_relaxed(&task->local_index, deque_bottom(deque));
+    deque_append(deque, job);
+    deque_flush(deque);
+    seat_announce(seat);
+    task = elder.arg;
+    break;
+  }
+  task->step = STEP_BODY;
+  return task;
+}
+
 static void run_step(const struct job *job) {
   rota_task *task = job->arg;
+  if (unlikely(task->step == STEP_ELDERS))
+    task = yield_to_elder(task, job);
   if (likely(task->step == STEP_BODY)) {
     rota__task_run(task, false);
   } else if (task->step == STEP_FINISH) {
@@ -196,6 +223,8 @@ void rota__task_deliver(rota_task *task, unsigned admission) {
   int error = calls_user_code ? 0 : submit_and_unhold(task, admission);
   if (likely(!calls_user_code && !error))
     return;
+  if (task->step == STEP_ELDERS)
+    task->step = STEP_BODY;
   bool is_on_monitor = this_thread()->is_monitor && task->delay;
   if (error == ROTA_ENOMEM || (is_on_monitor && !rota__delay_pass_to_worker(task))) {
     rota__retry_later(&task->chore, deliver_again);

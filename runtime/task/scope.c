@@ -16,7 +16,7 @@ struct scope {
   struct frame frame;
   const struct strand *owner;
   uintptr_t origin;
-  uint64_t float_mode;
+  uint64_t float_mode; /* the owner's at its first spawn; NO_MODE until then */
   void *apart_from_join[CACHE_LINE / sizeof(void *) - 1];
 
   struct join join;
@@ -27,15 +27,17 @@ struct scope {
   uint32_t first, end; /* of the indices in its local queue at which it has spawned */
 } __attribute__((may_alias));
 
+#define NO_MODE UINT64_MAX
+
 _Static_assert(sizeof(struct scope) <= sizeof(rota_scope), "rota_scope is too small");
 
-/* The caller restores its own floating-point mode. */
+/* The caller has the scope's floating-point mode, before and after. */
 static inline bool call_unless_canceled(struct scope *scope, const struct job *job) {
   if (unlikely(frame_is_canceled(&scope->frame)))
     return false;
   int result;
-  float_mode_set(scope->float_mode);
   NO_UNWINDING(result = ((rota_task_fn)job->fn)(job->arg));
+  float_mode_set(scope->float_mode);
   if (unlikely(result))
     rota__frame_stop(&scope->frame, result);
   return true;
@@ -59,6 +61,7 @@ static void run_stolen(const struct job *job) {
   rota__here.frame = &scope->frame;
   serve(job->owner);
   strand->credit = 0;
+  float_mode_set(scope->float_mode);
   struct job next = *job;
   unsigned span = trace_begin("task", "scope");
   do {
@@ -78,13 +81,12 @@ void rota_scope_init(rota_scope *storage, rota_token *token) {
     return;
   struct scope *scope = (struct scope *)storage;
   scope->owner = this_strand();
-  scope->float_mode = float_mode_get();
+  scope->float_mode = NO_MODE;
   frame_init_nested(&scope->frame, rota__here.frame, token);
   scope->origin = (uintptr_t)rota__here.serving;
   scope->join.owner.run = run_stolen;
   atomic_init(&scope->join.state, 0);
   scope->own_count = 0;
-  scope->first = scope->end = 0;
 }
 
 /* Returns whether the caller is the owner. */
@@ -100,9 +102,14 @@ static inline bool count_spawn(struct scope *scope) {
 }
 
 static inline void note_index(struct scope *scope, uint32_t index) {
-  if (scope->first == scope->end || index_is_before(index, scope->first))
+  if (index_is_before(index, scope->first))
     scope->first = index;
   scope->end = index + 1;
+}
+
+static inline void begin_round(struct scope *scope, uint32_t index) {
+  scope->float_mode = float_mode_get();
+  scope->first = scope->end = index;
 }
 
 static int queue_on(rota_scheduler *scheduler, void *arg) {
@@ -121,12 +128,11 @@ static int queue_on(rota_scheduler *scheduler, void *arg) {
 
 static NOINLINE void run_at_once(struct scope *scope, const struct job *job) {
   struct frame *frame = rota__here.frame;
-  uint64_t float_mode = float_mode_get();
+  uint64_t float_mode = nest_float_mode(scope->float_mode);
   rota__here.frame = &scope->frame;
-  nest_float_mode(scope->float_mode);
   (void)call_unless_canceled(scope, job);
   rota__here.frame = frame;
-  float_mode_set(float_mode);
+  unnest_float_mode(scope->float_mode, float_mode);
   rota__join_finish(&scope->join, 1);
 }
 
@@ -138,7 +144,9 @@ static NOINLINE void spawn_slowly(struct scope *scope, rota_task_fn fn, void *ar
     return;
   }
   struct job job = {(job_fn)fn, arg, &scope->join.owner, scope->origin};
-  (void)this_strand();
+  const struct seat *seat = this_thread()->seat;
+  if (scope->float_mode == NO_MODE)
+    begin_round(scope, seat ? deque_bottom(&seat->deque) : 0);
   (void)count_spawn(scope);
   if (try_current_scheduler(queue_on, &job) != 0)
     run_at_once(scope, &job);
@@ -152,6 +160,8 @@ void rota_scope_spawn(rota_scope *storage, rota_task_fn fn, void *arg) {
     spawn_slowly(scope, fn, arg);
     return;
   }
+  if (scope->float_mode == NO_MODE)
+    begin_round(scope, deque_bottom(&seat->deque));
   if (count_spawn(scope))
     note_index(scope, deque_bottom(&seat->deque));
   deque_append(&seat->deque, &(struct job){(job_fn)fn, arg, &scope->join.owner, scope->origin});
@@ -181,10 +191,9 @@ static inline void run_own(struct scope *scope, struct dig *dig) {
   struct frame *frame = rota__here.frame;
   struct rota_context context;
   struct job job;
-  uint64_t float_mode = float_mode_get();
+  uint64_t float_mode = nest_float_mode(scope->float_mode);
   context_begin(rota__here.strand, &context, pool_scheduler(seat->pool));
   rota__here.frame = &scope->frame;
-  nest_float_mode(scope->float_mode);
   while (likely(deque_pop_for(&seat->deque, &scope->join.owner, &job)) ||
          dig_for_job(scope, dig, &job)) {
     run_task(scope, &job);
@@ -194,7 +203,7 @@ static inline void run_own(struct scope *scope, struct dig *dig) {
   }
   rota__here.frame = frame;
   context_end(rota__here.strand, &context);
-  float_mode_set(float_mode);
+  unnest_float_mode(scope->float_mode, float_mode);
 }
 
 static inline void complete(struct scope *scope) {
@@ -233,7 +242,7 @@ int rota_scope_wait(rota_scope *storage) {
 
   store_relaxed(&scope->join.state, 0);
   scope->own_count = 0;
-  scope->first = scope->end;
+  scope->float_mode = NO_MODE;
   int outcome = frame_outcome(&scope->frame);
   if (unlikely(outcome))
     atomic_store(&scope->frame.stop, 0);

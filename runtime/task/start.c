@@ -32,18 +32,20 @@ static rota_task *running_task(void) {
 static int offer(rota_executor *executor, void *arg) {
   rota_task *task = arg;
   unsigned bounded = task->flags & ROTA_TASK_LONG_RUNNING ? 0 : ADMIT_BOUNDED;
-  return task->delay || task->inputs ? executor->type->hold(executor, bounded)
+  return task->delay || task->source ? executor->type->hold(executor, bounded)
                                      : rota__task_submit(task, bounded | ADMIT_NESTED);
 }
 
 static int admit(rota_task *task, const struct request *request) {
   const rota_task_options *options = request->options;
-  if (request->after && !rota__inputs_make(task, &request->after, 1))
-    return ROTA_ENOMEM;
+  if ((task->source = request->after)) {
+    rota_task_reference(task->source);
+    task->step = STEP_INPUTS;
+  }
   int error = options->delay_ms || request->period_ms || (request->after && task->frame.token)
                   ? rota__delay_create(task, options->delay_ms, request->period_ms)
                   : 0;
-  bool waits = task->delay || task->inputs;
+  bool waits = task->delay || task->source;
   if (!error && unlikely((error = offer(task->frame.executor, task)) == ROTA_EFULL))
     error = rota__offer_when_room(task->frame.executor, options->room_timeout_ms, offer, task);
   if (error && task->delay)
@@ -179,6 +181,6 @@ int rota_task_cancel(rota_task *task) {
     return ROTA_EBUSY;
   if (task->flags & TASK_IS_PERIODIC)
     rota__frame_stop(&task->frame, ROTA_ECANCELED); /* for the run that it may be in */
-  rota__task_cut_short(task);
+  (void)rota__task_cut_short(task);
   return 0;
 }

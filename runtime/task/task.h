@@ -6,7 +6,7 @@
  * With a `done_executor`, `done` is queued there just after the task is published instead. While a
  * task is in no queue it has a hold on its executor, which therefore cannot end.
  *
- * start.c accepts it, record.c ties it to its inputs, delay.c times it, run.c queues and runs it,
+ * start.c accepts it, ties.c ties it to its inputs, delay.c times it, run.c queues and runs it,
  * finish.c publishes it, and wait.c waits for that. combine.c makes the tasks with no function. */
 #ifndef ROTA_RUNTIME_TASK_TASK_H
 #define ROTA_RUNTIME_TASK_TASK_H
@@ -20,8 +20,12 @@
 /* task.flags, beside the public ones. */
 enum { TASK_IS_CONTINUATION = 8, TASK_IS_PERIODIC = 16, TASK_IS_ALL = 32, TASK_IS_ANY = 64 };
 
-/* task.end */
-enum { TASK_IS_AWAITED = 1, TASK_HAS_ENDED = 2 };
+enum { TASK_IS_COMBINATION = TASK_IS_ALL | TASK_IS_ANY };
+
+/* task.dependents is the newest tie's address, with these flags; or it is TASK_ENDED. */
+#define TASK_IS_AWAITED ((uintptr_t)1) /* from now on the word changes only under the lock */
+#define TASK_ENDED ((uintptr_t)2)
+#define TIE_IS_INPUT ((uintptr_t)4) /* otherwise it is a continuation's */
 
 enum task_stage {
   TASK_PENDING,
@@ -36,24 +40,27 @@ enum task_step {
   STEP_FINISH, /* the children have ended, and `done` must run where the function ran */
   STEP_DONE,   /* `done`, on `done_executor` */
   STEP_INPUTS, /* it waits for those */
+  STEP_ELDERS, /* the function, once the continuations that were queued just before it have started
+                */
 };
 
-/* A task that another one, its dependent, is waiting for. */
-struct input {
-  rota_task *source;     /* referenced; changed under the dependent's lock */
-  struct inputs *inputs; /* fixed */
-  /* Under the source's lock: its place among that one's dependents. */
-  struct input *next, **link; /* `link` is NULL when it has none */
+/* The place of a waiting task, a dependent, in the list of the task that it waits for, its source.
+ * Under the source's lock. */
+struct tie {
+  _Atomic uintptr_t next, *link; /* in the form of task.dependents; the word that points here */
 };
 
-/* A continuation has one, and keeps this until it is freed. So does a canceled one its source,
- * since its own continuations must still wait for that. */
+/* What a when_all or a when_any waits for. Fixed, unless a field says otherwise. */
 struct inputs {
-  rota_task *dependent;   /* fixed */
-  size_t count;           /* fixed */
-  _Atomic int64_t needed; /* whoever takes this from 1 to 0 has the dependent's next step */
-  size_t last;            /* which input that was */
-  struct input each[];
+  rota_task *dependent;
+  size_t count;
+  _Atomic int64_t needed; /* the input that takes this from 1 to 0 decides the result */
+  size_t last;            /* written by that one */
+  struct input {
+    struct tie tie;    /* `link` is NULL until it is tied */
+    rota_task *source; /* referenced */
+    struct inputs *inputs;
+  } each[];
 };
 
 /* Unless it says otherwise a field is fixed, or belongs to whoever has the task's next step. */
@@ -62,12 +69,18 @@ struct rota_task {
   job_fn fn;
   void *arg;
   struct wait_list waiters; /* its lock is the task's; its generation is the one that made it */
-  struct input *dependents; /* under the lock; the newest first */
-  struct inputs *inputs;    /* a when_all or when_any clears this under the lock */
-  union {                   /* it is in one place at a time */
+  _Atomic uintptr_t dependents;
+  union { /* changed under the lock */
+    /* A continuation's, referenced. A canceled one keeps it for its own continuations. */
+    rota_task *source;
+    struct inputs *inputs; /* a combination's, until it ends */
+  };
+  union { /* it is in one list at a time */
+    struct tie tie;
     struct callout callout;
     struct chore chore;
     rota_task *next;
+    uint32_t elders; /* in a local queue, for STEP_ELDERS */
   };
   rota_done_fn done;
   rota_executor *done_executor;
@@ -82,20 +95,24 @@ struct rota_task {
   int earlier_result;
   _Atomic uint32_t local_index; /* where it may be in a local queue */
   _Atomic uint8_t stage;        /* a start and a cancel race to swap it */
-  _Atomic uint8_t end;          /* a waiter or a dependent marks it under the lock */
+  bool is_tied;                 /* to `source`, unless that has ended; under the lock */
   uint8_t step, flags;
 };
 
 _Static_assert(sizeof(rota_task) <= BLOCK_SIZE, "a task must fit in a block");
 
 static inline bool task_has_ended(const rota_task *task) {
-  /* Pairs with the exchange in publish, so the result and the task's writes are seen. */
-  return atomic_load(&task->end) & TASK_HAS_ENDED;
+  /* Pairs with the swaps in finish.c, so the result and the task's writes are seen. */
+  return atomic_load(&task->dependents) == TASK_ENDED;
 }
 
 /* Needs the lock. Returns false if it has ended; otherwise its end will take the lock. */
 static inline bool task_mark_awaited(rota_task *task) {
-  return !(atomic_fetch_or(&task->end, TASK_IS_AWAITED) & TASK_HAS_ENDED);
+  uintptr_t word = atomic_load(&task->dependents);
+  while (!(word & (TASK_ENDED | TASK_IS_AWAITED)) &&
+         !atomic_compare_exchange_weak(&task->dependents, &word, word | TASK_IS_AWAITED)) {
+  }
+  return word != TASK_ENDED;
 }
 
 /* Whether it was unfinished when this process was forked, and so never will be. */
@@ -108,34 +125,48 @@ static inline bool task_is_canceled(const rota_task *task) {
   return atomic_load(&task->stage) == TASK_CANCELED || token_is_canceled(task->frame.token);
 }
 
-/* For a canceled continuation. Takes its next step, if that was to wait for the earlier task. */
-static inline bool task_stop_following(rota_task *task) {
-  int64_t needed = 1;
-  return task->flags & TASK_IS_CONTINUATION &&
-         atomic_compare_exchange_strong(&task->inputs->needed, &needed, 0);
-}
-
 /* record.c */
 
 /* A task with no function, or NULL. */
 rota_task *rota__task_make(uint32_t references);
 /* Frees one that nobody else has seen, and that has only a function. */
 void rota__task_discard(rota_task *task);
+/* Unties and frees a combination's inputs, and releases their sources. */
+void rota__inputs_free(struct inputs *inputs);
 
-/* Gives it these inputs, which it does not yet wait for. Returns false without memory. */
-bool rota__inputs_make(rota_task *task, rota_task *const *sources, size_t count);
-/* Makes a when_all or a when_any wait. Returns whether the caller has its next step. */
-bool rota__inputs_await(rota_task *task);
+static inline struct tie *tie_at(uintptr_t word) {
+  /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+  return (struct tie *)(word & ~(TASK_IS_AWAITED | TIE_IS_INPUT));
+}
+
+/* Needs the lock of a source that is marked as awaited. */
+static inline void untie(struct tie *tie) {
+  uintptr_t next = load_relaxed(&tie->next);
+  store_relaxed(tie->link, next);
+  if (tie_at(next))
+    tie_at(next)->link = tie->link;
+}
+
+/* ties.c */
+
+/* Makes a when_all or a when_any wait. Returns 1 if the caller must publish it, 0 if not, or
+ * ROTA_ENOMEM. */
+int rota__inputs_await(rota_task *task, rota_task *const *sources, size_t count);
 /* Then gives it its result, and lets go of them. */
 void rota__inputs_conclude(rota_task *task);
-/* Makes a continuation wait, at first or when its input has ended. Returns as above. */
-bool rota__inputs_follow(rota_task *task);
-/* For a continuation whose function is over or will never run. Of a chain of canceled ones before
- * it, it keeps none that has ended, so that those who follow it need not walk the chain. */
-void rota__inputs_leave(rota_task *task);
-/* Needs the lock of a task that has ended. Puts the dependents that can now go on in front of
- * `*ready`, oldest first. */
-void rota__dependents_take(rota_task *task, rota_task **ready);
+
+/* Makes a continuation wait for its source, at first or when one has ended. Returns whether it need
+ * not, so that the caller still has its next step. */
+bool rota__task_follow(rota_task *task);
+/* For a canceled one. Returns 1 if it was waiting, and the caller now has its next step, or else 0.
+ * The monitor may get ROTA_EBUSY. */
+int rota__task_stop_following(rota_task *task);
+/* Lets go of the sources that have ended, so that it keeps no chain of canceled ones alive. */
+void rota__task_skip_ended(rota_task *task);
+
+/* Takes the last `word` of a task's dependents, with the lock held if that is marked as awaited.
+ * Puts those that can now go on in front of `*ready`, oldest first. */
+void rota__dependents_go_on(uintptr_t word, rota_task **ready);
 
 /* run.c */
 
@@ -163,8 +194,9 @@ bool rota__delay_arm(rota_task *task);
 /* Has it wait for its earlier task, and then for its delay. Returns true if there is neither left,
  * so that the caller must deliver it. */
 bool rota__task_is_due(rota_task *task);
-/* Delivers a canceled task now, if it is waiting for a time or for an earlier task. */
-void rota__task_cut_short(rota_task *task);
+/* Delivers a canceled task now, if it is waiting for a time or for an earlier task. Returns false
+ * only on the monitor, if a lock is in the way. */
+bool rota__task_cut_short(rota_task *task);
 /* The task will not wait again. */
 void rota__delay_end(rota_task *task);
 /* For the monitor: has a worker call rota__task_deliver_now. Returns false if that must wait. */

@@ -1,7 +1,6 @@
 /* Waiting for a task: running it inline, refusing a wait that could never end, and sleeping. */
 #include "runtime/os/guards.h"
 #include "runtime/pool/suspend.h"
-#include "runtime/scheduler/default.h"
 #include "runtime/task/nest.h"
 #include "runtime/task/self_wait.h"
 #include "runtime/task/task.h"
@@ -21,9 +20,9 @@ static void note_inputs(struct upstream *upstream, rota_task *task) {
       task_is_canceled(task))
     return;
   lock(&task->waiters.lock);
-  for (size_t i = task->inputs ? task->inputs->count : 0;
-       i > 0 && upstream->count < MOST_TASKS_NOTED; i--) {
-    rota_task *source = task->inputs->each[i - 1].source;
+  const struct inputs *inputs = task->flags & TASK_IS_ALL ? task->inputs : NULL;
+  for (size_t i = inputs ? inputs->count : 1; i > 0 && upstream->count < MOST_TASKS_NOTED; i--) {
+    rota_task *source = inputs ? inputs->each[i - 1].source : task->source;
     if (source && !task_has_ended(source))
       rota_task_reference(upstream->tasks[upstream->count++] = source);
   }
@@ -90,8 +89,8 @@ static bool must_wait_for_end(struct wait_node *node) {
   return task_mark_awaited(node->object);
 }
 
-static int sleep_once(rota_task *task, uint64_t deadline,
-                      uint64_t (*extend)(struct waiter *waiter)) {
+static int sleep_until_end(rota_task *task, uint64_t deadline,
+                           uint64_t (*extend)(struct waiter *waiter)) {
   struct waiter waiter;
   struct wait_node node = {&task->waiters, must_wait_for_end, task, .outcome = 0};
   waiter_init(&waiter, deadline);
@@ -99,36 +98,28 @@ static int sleep_once(rota_task *task, uint64_t deadline,
   return rota__wait_on(&waiter, &node, 1, (struct wait_reason){"task", task});
 }
 
-/* Inside a user's executor, the task may be one that this strand has yet to submit. */
-static int sleep_until_end(rota_task *task, uint64_t deadline,
-                           uint64_t (*extend)(struct waiter *waiter)) {
-  struct strand *strand = this_strand();
-  while (unlikely(rota__callouts_are_held_up(strand)) && uv_hrtime() < deadline) {
-    if (sleep_once(task, earlier(deadline, uv_hrtime() + STUCK_AFTER), NULL) == 0)
-      return 0;
-    KEEP_ERRNO;
-    rota__callouts_pass_on(strand, rota__default_schedule);
-  }
-  return sleep_once(task, deadline, extend);
+static bool take_if_newest(struct deque *deque, const rota_task *task) {
+  uint32_t index = deque_bottom(deque) - 1;
+  struct job job = deque_cell_read(deque_cell_at(deque, index));
+  return job.arg == task && job.owner == &rota__task_owner && !job.origin &&
+         deque_reclaim(deque, index);
 }
 
-static void run_inline_if_local(rota_task *task, struct dig *dig) {
+static inline void run_inline_if_local(rota_task *task, struct dig *dig) {
   struct strand *strand = rota__here.strand;
   struct seat *seat = rota__here.slot;
   struct job job;
   if (!dig->is_on || !may_nest(strand, seat->pool) ||
-      !rota__dig(dig, &rota__task_owner, task, &job))
+      !(take_if_newest(&seat->deque, task) || rota__dig(dig, &rota__task_owner, task, &job)))
     return;
   KEEP_ERRNO;
   struct rota_context context;
-  uint64_t float_mode = float_mode_get();
+  uint64_t float_mode = nest_float_mode(seat->pool->float_mode);
   dig->is_on = false;
   context_begin(strand, &context, pool_scheduler(seat->pool));
-  nest_float_mode(seat->pool->float_mode);
-  float_mode_set(seat->pool->float_mode);
   NO_UNWINDING(rota__task_run(task, true));
-  float_mode_set(float_mode);
   context_end(strand, &context);
+  unnest_float_mode(seat->pool->float_mode, float_mode);
   seat_heed_signals(seat);
 }
 

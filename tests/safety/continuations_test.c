@@ -43,6 +43,18 @@ static int follow_a_promise(void *shape) {
   return await_task(all);
 }
 
+static int complete_promise(void *promise) {
+  keep_promise(promise, 0);
+  return 0;
+}
+
+static int follow_a_promise_that_a_task_keeps(void *shape) {
+  rota_promise *promise;
+  rota_task *all = add_words(new_promise(&promise), shape);
+  launch_task(complete_promise, promise, NULL);
+  return await_task(all);
+}
+
 /* From the main thread, and then from a task. */
 static void check_order(rota_task_fn run, char *shape) {
   rota_scheduler *scheduler = new_scheduler_with_slots(1);
@@ -61,6 +73,7 @@ static void continuations_of_a_task_start_in_the_order_added(void **state) {
 
 static void continuations_of_a_promise_start_in_the_order_added(void **state) {
   check_order(follow_a_promise, *state);
+  check_order(follow_a_promise_that_a_task_keeps, *state);
 }
 
 /* Cancellation. The earlier task is a promise's, which stays open until the test is over. */
@@ -190,11 +203,6 @@ static void canceled_continuations_own_still_come_after_the_earlier_task(void **
   rota_task_release(victim.earlier);
   rota_task_release(victim.task);
   rota_token_release(victim.token);
-}
-
-static int complete_promise(void *promise) {
-  keep_promise(promise, 0);
-  return 0;
 }
 
 static int probe_continue(int result UNUSED, void *probe) {

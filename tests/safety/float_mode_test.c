@@ -148,13 +148,17 @@ static int stray_and_spawn(void *scope) {
   return 0;
 }
 
-static void scopes_tasks_each_start_in_the_mode_of_its_init(void **state UNUSED) {
+static void scopes_tasks_each_start_in_the_mode_of_its_first_spawn(void **state UNUSED) {
   rota_scope scope;
-  set_mode(UPWARD);
   rota_scope_init(&scope, NULL);
-  set_mode(DOWNWARD);
-  for (int i = 0; i < 1000; i++)
+  set_mode(UPWARD);
+  for (int i = 0; i < 1000; i++) {
     rota_scope_spawn(&scope, stray_and_spawn, &scope);
+    set_mode(DOWNWARD);
+  }
+  CHECK_OK(rota_scope_wait(&scope));
+  for (int i = 0; i < 1000; i++)
+    rota_scope_spawn(&scope, check_mode_and_stray, as_arg(DOWNWARD));
   CHECK_OK(rota_scope_wait(&scope));
   check_and_reset_mode(DOWNWARD);
 }
@@ -289,8 +293,8 @@ int main(int argc, char **argv) {
       TEST_BY(call_inside_a_fork_has_its_own_callers_mode_and_not_the_forks, scope),
       TEST_BY_EACH_ALGORITHM(call_inside_a_fork_has_its_own_callers_mode_and_not_the_forks),
       TEST(reduce_gives_the_same_bits_in_any_rounding_mode),
-      TEST_FROM_EACH_CALLER(scopes_tasks_each_start_in_the_mode_of_its_init, 1),
-      TEST_FROM_EACH_CALLER(scopes_tasks_each_start_in_the_mode_of_its_init, 4),
+      TEST_FROM_EACH_CALLER(scopes_tasks_each_start_in_the_mode_of_its_first_spawn, 1),
+      TEST_FROM_EACH_CALLER(scopes_tasks_each_start_in_the_mode_of_its_first_spawn, 4),
       TEST_BY(change_reaches_neither_the_caller_nor_later_tasks, scope),
       TEST_BY(change_reaches_neither_the_caller_nor_later_tasks, joined_task),
       TEST_BY_EACH_ALGORITHM(change_reaches_neither_the_caller_nor_later_tasks),

@@ -1,0 +1,165 @@
+/* Tasks that wait for other tasks.
+ *
+ * A task's only continuation is tied to it with one swap, and found with another. Anything more
+ * marks the task as awaited, and its list then changes only under its lock. Whoever takes a
+ * continuation out of the list has its next step: the source's end, or a cancel.
+ *
+ * A dependent's lock is taken before its source's. */
+#include "runtime/task/task.h"
+
+#include <stdlib.h>
+
+/* Returns false if the source has ended. */
+static bool tie_to(rota_task *source, struct tie *tie, uintptr_t kind) {
+  lock(&source->waiters.lock);
+  bool waits = task_mark_awaited(source);
+  if (waits) {
+    uintptr_t next = load_relaxed(&source->dependents);
+    store_relaxed(&tie->next, next);
+    tie->link = &source->dependents;
+    if (tie_at(next))
+      tie_at(next)->link = &tie->next;
+    store_relaxed(&source->dependents, (uintptr_t)tie | kind | TASK_IS_AWAITED);
+  }
+  unlock(&source->waiters.lock);
+  return waits;
+}
+
+/* when_all and when_any. */
+
+/* Returns whether the caller must publish the dependent, which has two parts: the input that
+ * decides it, and its maker. */
+static bool count_end(struct input *input) {
+  struct inputs *inputs = input->inputs;
+  if (atomic_fetch_sub(&inputs->needed, 1) != 1)
+    return false;
+  inputs->last = (size_t)(input - inputs->each);
+  return atomic_fetch_sub(&inputs->dependent->parts, 1) == 1;
+}
+
+int rota__inputs_await(rota_task *task, rota_task *const *sources, size_t count) {
+  struct inputs *inputs = count <= (SIZE_MAX - sizeof *inputs) / sizeof *inputs->each
+                              ? malloc(sizeof *inputs + count * sizeof *inputs->each)
+                              : NULL;
+  if (!inputs)
+    return ROTA_ENOMEM;
+  *inputs = (struct inputs){task, .needed = task->flags & TASK_IS_ANY ? 1 : (int64_t)count};
+  task->inputs = inputs;
+  store_relaxed(&task->parts, 1U + (count > 0));
+  for (; inputs->count < count && atomic_load(&inputs->needed) > 0; inputs->count++) {
+    struct input *input = &inputs->each[inputs->count];
+    *input = (struct input){.source = sources[inputs->count], .inputs = inputs};
+    rota_task_reference(input->source);
+    if (!tie_to(input->source, &input->tie, TIE_IS_INPUT))
+      (void)count_end(input);
+  }
+  return atomic_fetch_sub(&task->parts, 1) == 1;
+}
+
+void rota__inputs_conclude(rota_task *task) {
+  struct inputs *inputs = task->inputs;
+  int result = task->flags & TASK_IS_ANY ? (int)inputs->last : 0;
+  for (size_t i = 0; task->flags & TASK_IS_ALL && i < inputs->count && !result; i++)
+    result = load_relaxed(&inputs->each[i].source->result);
+  store_relaxed(&task->result, result);
+  lock(&task->waiters.lock);
+  task->inputs = NULL;
+  unlock(&task->waiters.lock);
+  rota__inputs_free(inputs);
+}
+
+/* One with no reference is being freed, which waits for the lock that the caller holds. */
+static bool reference_unless_abandoned(rota_task *task) {
+  uint32_t references = atomic_load(&task->references);
+  while (references > 0 &&
+         !atomic_compare_exchange_weak(&task->references, &references, references + 1)) {
+  }
+  return references > 0;
+}
+
+void rota__dependents_go_on(uintptr_t word, rota_task **ready) {
+  for (struct tie *tie; (tie = tie_at(word));) {
+    struct input *input = word & TIE_IS_INPUT ? container_of(tie, struct input, tie) : NULL;
+    rota_task *dependent = input ? input->inputs->dependent : container_of(tie, rota_task, tie);
+    word = load_relaxed(&tie->next);
+    if (!input || (count_end(input) && reference_unless_abandoned(dependent))) {
+      dependent->next = *ready;
+      *ready = dependent;
+    }
+  }
+}
+
+/* Continuations. */
+
+/* The task that an ended one was canceled while waiting for, with a new reference; or NULL. */
+static rota_task *source_behind(const rota_task *ended) {
+  rota_task *source = ended->flags & TASK_IS_CONTINUATION ? ended->source : NULL;
+  if (!source || task_is_forked(source))
+    return NULL;
+  rota_task_reference(source);
+  return source;
+}
+
+void rota__task_skip_ended(rota_task *task) {
+  for (rota_task *ended; (ended = task->source) && task_has_ended(ended);) {
+    if (task->step == STEP_INPUTS)
+      task->earlier_result = load_relaxed(&ended->result);
+    task->step = STEP_BODY;
+    lock(&task->waiters.lock);
+    task->source = source_behind(ended);
+    task->is_tied = false;
+    unlock(&task->waiters.lock);
+    rota_task_release(ended);
+  }
+}
+
+/* Once it is tied, the task may run and be freed. */
+static bool tie_continuation(rota_task *task) {
+  rota_task *source = task->source;
+  uintptr_t none = 0;
+  task->is_tied = true;
+  store_relaxed(&task->tie.next, TASK_IS_AWAITED);
+  task->tie.link = &source->dependents;
+  return atomic_compare_exchange_strong(&source->dependents, &none, (uintptr_t)&task->tie) ||
+         tie_to(source, &task->tie, 0);
+}
+
+/* A cancel marks the task and then takes its lock, so it finds the task tied or is seen here. */
+static NOINLINE bool tie_unless_canceled(rota_task *task) {
+  rota_task_reference(task);
+  lock(&task->waiters.lock);
+  bool is_tied = !task_is_canceled(task) && tie_continuation(task);
+  unlock(&task->waiters.lock);
+  rota_task_release(task);
+  return is_tied;
+}
+
+bool rota__task_follow(rota_task *task) {
+  /* Only a token can cancel a task before the call that starts it has returned. */
+  if (task->step == STEP_INPUTS && !task->frame.token && !task_has_ended(task->source) &&
+      tie_continuation(task))
+    return false;
+  for (rota__task_skip_ended(task); task->source && !task_is_canceled(task);
+       rota__task_skip_ended(task))
+    if (tie_unless_canceled(task))
+      return false;
+  return true;
+}
+
+int rota__task_stop_following(rota_task *task) {
+  if (!(task->flags & TASK_IS_CONTINUATION))
+    return 0;
+  if (!thread_lock_or_refuse(&task->waiters.lock))
+    return ROTA_EBUSY;
+  int outcome = 0;
+  if (task->is_tied && !thread_lock_or_refuse(&task->source->waiters.lock)) {
+    outcome = ROTA_EBUSY;
+  } else if (task->is_tied) {
+    if ((outcome = task_mark_awaited(task->source)))
+      untie(&task->tie);
+    task->is_tied = false;
+    unlock(&task->source->waiters.lock);
+  }
+  unlock(&task->waiters.lock);
+  return outcome;
+}
