@@ -1,8 +1,10 @@
 /* A worker that sleeps in the kernel is replaced, with two exceptions.
  *
- * It may be queueing for a lock, and its replacement would only join the queue. So workers that
- * take short naps are replaced up to a ceiling, which doubles while that raises throughput and
- * halves while it does not.
+ * It may be queueing for a lock, and its replacement would only join the queue. That makes each
+ * task sleep longer, and finishes no more of them. So there is a ceiling: a few times as many
+ * sleepers as the present throughput would need if sleeps were as short as they have ever been. It
+ * rises for as long as throughput follows. A worker that has slept for long is replaced regardless,
+ * unless such workers are the ones that finish the tasks, as in a long queue.
  *
  * It may be waiting for a program that it has started, and its replacement would start another. So
  * nobody more is replaced once the system's load has grown to fill the CPUs, unless nothing moves.
@@ -12,70 +14,67 @@
 #include "policy/counts.h"
 #include "policy/timing.h"
 
-enum { FIRST_CEILING = 4 }; /* for each slot */
+enum {
+  LOWEST_CEILING = 2, /* for each slot */
+  HEADROOM = 3,       /* so that an error in one trial does not stop growth */
+};
 
-/* Whether throughput grew at least half as fast as the number of workers did. */
-static bool more_helped(struct trial fewer, struct trial more) {
-  return 2 * (more.rate - fewer.rate) * fewer.nappers >=
-         (more.nappers - fewer.nappers) * fewer.rate;
-}
-
-static void judge_trial(struct injection *injection, struct trial trial, unsigned share) {
-  struct trial last = injection->last;
-  bool has_grown = trial.nappers >= 1.5 * last.nappers;
-  if (!has_grown && 1.5 * trial.nappers > last.nappers)
-    return;
-  bool helps =
-      last.nappers == 0 || (has_grown ? more_helped(last, trial) : more_helped(trial, last));
-  unsigned nappers = (unsigned)(trial.nappers + 0.5);
-  /* At the bottom, the only thing left to try is more. */
-  bool goes_up = helps || nappers < 2 * share;
-  injection->ceiling = goes_up ? most(2 * nappers, 2 * share) : nappers / 2;
-  if (last.nappers == 0)
-    injection->ceiling = most(injection->ceiling, FIRST_CEILING * share);
-  injection->last = trial;
+static void judge_trial(struct injection *injection, double finished, double length,
+                        unsigned share) {
+  /* Tasks may have changed. With so few sleepers, none can be blamed on a queue. */
+  double sleep = injection->sleeper_time / finished;
+  if (sleep < injection->shortest_sleep || injection->ceiling <= LOWEST_CEILING * share ||
+      injection->shortest_sleep == 0)
+    injection->shortest_sleep = sleep;
+  unsigned needed = (unsigned)(HEADROOM * injection->shortest_sleep * finished / length);
+  injection->ceiling = most(most(needed, injection->ceiling / 2), LOWEST_CEILING * share);
 }
 
 static void begin_trial(struct injection *injection, const struct injection_facts *facts) {
   injection->trial_began = facts->now;
   injection->trial_finished = facts->finished;
-  injection->napper_time = 0;
+  injection->sleeper_time = 0;
 }
 
 static void adjust_ceiling(struct injection *injection, const struct slot_counts *counts,
                            const struct injection_facts *facts) {
-  unsigned nappers = counts->seats[SEAT_NAPPING];
   uint64_t now = facts->now;
-  /* With nothing running, or nothing finishing for long, there is no throughput to lose. */
-  if (facts->has_backlog && injection->finished_at != now &&
-      (!facts->has_runnable || now - injection->finished_at >= STUCK_AFTER))
-    injection->ceiling = most(injection->ceiling, nappers);
+  uint64_t long_time = STUCK_AFTER + facts->lag;
+  if (facts->woken > 0 && 2 * (uint64_t)facts->woken >= facts->finished - injection->finished)
+    injection->queue_seen_at = now;
+  bool may_be_queue = now - injection->queue_seen_at < long_time;
+  unsigned asleep = counts->seats[SEAT_ASLEEP];
+  injection->exempt = may_be_queue ? least(injection->exempt, asleep) : asleep;
 
-  injection->napper_time +=
-      least(nappers, injection->ceiling) * (double)(now - injection->ticked_at);
+  /* With nothing running, or nothing finishing for long, there is no throughput to lose. Long
+   * sleepers are not all sampled, so one that has woken may show only in the load. */
+  bool is_still = !facts->has_runnable && !(may_be_queue && facts->load > 0);
+  if (facts->has_backlog && injection->finished_at != now &&
+      (is_still || now - injection->finished_at >= long_time))
+    injection->ceiling = most(injection->ceiling, sleepers(counts) - injection->exempt);
+
+  unsigned on_trial = may_be_queue ? sleepers(counts) : counts->seats[SEAT_NAPPING];
+  injection->sleeper_time += on_trial * (double)(now - injection->ticked_at);
   uint64_t finished = facts->finished - injection->trial_finished;
   uint64_t length = now - injection->trial_began;
-  bool is_complete = length >= TICK && finished >= nappers;
-  if (is_complete && facts->has_backlog && injection->napper_time > 0)
-    judge_trial(
-        injection,
-        (struct trial){injection->napper_time / (double)length, (double)finished / (double)length},
-        counts->share);
+  bool is_complete = length >= TICK && finished >= most(on_trial, 1);
+  if (is_complete && facts->has_backlog && injection->sleeper_time > 0)
+    judge_trial(injection, (double)finished, (double)length, counts->share);
   if (is_complete || !facts->has_backlog)
     begin_trial(injection, facts);
 }
 
-/* Each step that is taken in spite of the load doubles the wait for the next. Otherwise programs
- * that take long would pile up, and take ever longer. */
-static bool cpus_allow_more(struct injection *injection, const struct injection_facts *facts) {
+/* One for each idle CPU, or else one when nothing has finished for long. Each of those doubles the
+ * wait for the next, or programs that take long would pile up, and take ever longer. */
+static unsigned room_on_cpus(struct injection *injection, const struct injection_facts *facts) {
   if (facts->load < injection->full_load)
-    return true;
+    return injection->full_load - facts->load;
   if (facts->now - later(injection->finished_at, injection->patience_from) < injection->patience)
-    return false;
+    return 0;
   injection->full_load = facts->load + 1;
   injection->patience *= 2;
   injection->patience_from = facts->now;
-  return true;
+  return 1;
 }
 
 static unsigned count_injected(struct injection *injection, const struct slot_counts *counts,
@@ -85,8 +84,9 @@ static unsigned count_injected(struct injection *injection, const struct slot_co
     return sleepers(counts);
   }
   if (injection->ceiling == 0) {
-    injection->ceiling = FIRST_CEILING * counts->share;
-    injection->last = (struct trial){0};
+    injection->ceiling = LOWEST_CEILING * counts->share;
+    injection->shortest_sleep = 0;
+    injection->exempt = counts->seats[SEAT_ASLEEP];
     /* Load that was there already is not of the sleepers' making. */
     injection->full_load = most(facts->cpus, facts->load + 1);
     injection->patience = STUCK_AFTER;
@@ -95,11 +95,10 @@ static unsigned count_injected(struct injection *injection, const struct slot_co
   } else {
     adjust_ceiling(injection, counts, facts);
   }
-  unsigned wanted =
-      counts->seats[SEAT_ASLEEP] + least(counts->seats[SEAT_NAPPING], injection->ceiling);
+  unsigned wanted = least(sleepers(counts), injection->exempt + injection->ceiling);
   unsigned in_use = minus(counts->held, counts->share + counts->extra);
   unsigned granted = most(in_use, counts->share);
-  return wanted <= granted || cpus_allow_more(injection, facts) ? wanted : granted;
+  return wanted <= granted ? wanted : least(wanted, granted + room_on_cpus(injection, facts));
 }
 
 /* Queued tasks may not need the mutex, and its holder may even be waiting for one of them. So

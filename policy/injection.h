@@ -13,12 +13,9 @@ struct injection_facts {
   bool has_runnable;     /* a slot holder was running just now, or waiting for a CPU */
   bool lock_holder_runs; /* so was the holder of the mutex that a task last had to wait for */
   unsigned cpus;
-  unsigned load; /* runnable threads in the system, other than Rota's working ones */
-};
-
-/* How throughput went with a certain number of workers in place of nappers. */
-struct trial {
-  double nappers, rate;
+  unsigned load;  /* runnable threads in the system, other than Rota's working ones */
+  unsigned woken; /* holders found to have come out of a sleep that was long, or half as long */
+  uint64_t lag;   /* for how long a long sleeper can have woken and finished tasks unnoticed */
 };
 
 /* What the ticks so far have shown. All zeros at the start of a watch. */
@@ -26,10 +23,13 @@ struct injection {
   uint64_t ticked_at, finished, resumed; /* at the last tick */
   uint64_t finished_at;                  /* when `finished` last grew */
 
-  unsigned ceiling;                     /* the most nappers to replace; 0 until a holder sleeps */
-  struct trial last;                    /* complete */
-  uint64_t trial_began, trial_finished; /* of the one under way */
-  double napper_time;                   /* likewise */
+  unsigned ceiling;       /* the most sleepers to replace; 0 until a holder sleeps */
+  unsigned exempt;        /* long sleepers that are replaced on top of that */
+  uint64_t queue_seen_at; /* when long sleepers last finished most of the tasks */
+  double shortest_sleep;  /* for each task, in any trial; 0 before the first */
+  /* A trial lasts until about every sleeper has finished a task. */
+  uint64_t trial_began, trial_finished;
+  double sleeper_time;
 
   unsigned full_load;               /* at this load the CPUs count as busy */
   uint64_t patience, patience_from; /* then one more step needs this long with nothing finished */

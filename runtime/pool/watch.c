@@ -14,6 +14,7 @@ struct sample {
 
   bool is_suspicious;         /* a holder may be on its way to a verdict */
   unsigned runnable, working; /* holders; the second leaves out those caught between naps */
+  unsigned woken;             /* see injection_facts */
   uint64_t cpu_time;          /* that they have had since the last sample */
   bool lock_holder_runs;
   unsigned lent;
@@ -66,8 +67,7 @@ static void choose(struct sample *sample, const struct watch *watch, struct pool
   choose_lock_holders(sample, &pool->in_state[SEAT_LOCKED_OUT]);
 }
 
-/* Returns whether it was a long sleeper that has woken. */
-static bool sample_seat(struct sample *sample, struct seat *seat, uint64_t now) {
+static void sample_seat(struct sample *sample, struct seat *seat, uint64_t now) {
   struct seat_watch *watch = &seat->watch;
   struct sleep_history before = watch->sleep;
   struct sleep_sample found = {now, rota__os_thread_cpu_time(watch->thread),
@@ -88,19 +88,19 @@ static bool sample_seat(struct sample *sample, struct seat *seat, uint64_t now) 
   /* Hidden forks reach no boundary, so one that is asked to show them is seen to move. */
   if (!found.has_moved && !watch->sleep.sleeps)
     (void)rota__fork_stack_ask(&seat->forks);
-  return rota__sleep_state(&before) == SEAT_ASLEEP && found.cpu_time != before.cpu_time;
+  sample->woken += before.sleeps && found.cpu_time != before.cpu_time &&
+                   before.sampled_at - before.stirred_at >= STUCK_AFTER / 2;
 }
 
 static void take_sample(struct sample *sample, struct watch *watch, const struct pool *pool,
                         uint64_t now) {
-  unsigned woken = 0;
   bool has_sleeper = false;
   for (struct seat *seat = sample->seats; seat; seat = seat->watch.next_sampled) {
-    woken += sample_seat(sample, seat, now);
+    sample_seat(sample, seat, now);
     has_sleeper |= seat->watch.sleep.sleeps;
   }
   /* Where some have woken, more may have. */
-  watch->sleepers_to_sample = 4 * woken;
+  watch->sleepers_to_sample = 4 * sample->woken;
   for (unsigned i = 0; i < sample->lock_holder_count; i++) {
     bool runs = rota__os_thread_state(sample->lock_holders[i].thread) == THREAD_RUNNABLE;
     sample->lock_holder_runs |= runs && i == 0;
@@ -208,16 +208,25 @@ static const char *act_on(const struct sample *sample, struct watch *watch, stru
   bool has_work =
       rotation_has_work(&pool->rotation) || has_urgent || rota__seats_scan(&pool->seats);
   bool has_backlog = has_work || counts->seats[SEAT_READY] > 0;
-  if (has_backlog || pool_concerns_others(pool))
+  /* Nappers' slots would go with the watch, and take long to win back when their tasks end. */
+  bool has_replaced_nappers = counts->seats[SEAT_NAPPING] > 0 && counts->held > counts->share;
+  if (has_backlog || has_replaced_nappers || pool_concerns_others(pool))
     watch->backlog_at = now;
   if (has_moved)
     watch->moved_at = now;
   if (sample->is_suspicious || has_urgent)
     watch->eventful_at = now;
 
-  struct injection_facts facts = {
-      now,  finished,    pool->resumed, has_backlog, sample->runnable > 0, sample->lock_holder_runs,
-      cpus, sample->load};
+  struct injection_facts facts = {.now = now,
+                                  .finished = finished,
+                                  .resumed = pool->resumed,
+                                  .has_backlog = has_backlog,
+                                  .has_runnable = sample->runnable > 0,
+                                  .lock_holder_runs = sample->lock_holder_runs,
+                                  .cpus = cpus,
+                                  .load = sample->load,
+                                  .woken = sample->woken,
+                                  .lag = counts->seats[SEAT_ASLEEP] * ROOM_WAIT};
   rota__injection_tick(&watch->injection, counts, &facts, &verdict);
   verdict.hooks_are_overdue = now - watch->moved_at >= STUCK_AFTER;
   rota__slots_take_verdict(pool, verdict,
