@@ -95,7 +95,9 @@ static unsigned count_injected(struct injection *injection, const struct slot_co
   } else {
     adjust_ceiling(injection, counts, facts);
   }
-  unsigned wanted = least(sleepers(counts), injection->exempt + injection->ceiling);
+  /* What nappers use between their naps comes out of the share. */
+  unsigned wanted =
+      least(minus(sleepers(counts), facts->awake), injection->exempt + injection->ceiling);
   unsigned in_use = minus(counts->held, counts->share + counts->extra);
   unsigned granted = most(in_use, counts->share);
   return wanted <= granted ? wanted : least(wanted, granted + room_on_cpus(injection, facts));

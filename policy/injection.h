@@ -15,6 +15,7 @@ struct injection_facts {
   unsigned cpus;
   unsigned load;  /* runnable threads in the system, other than Rota's working ones */
   unsigned woken; /* holders found to have come out of a sleep that was long, or half as long */
+  unsigned awake; /* sleepers caught between naps, while other schedulers are short of CPUs */
   uint64_t lag;   /* for how long a long sleeper can have woken and finished tasks unnoticed */
 };
 

@@ -217,6 +217,7 @@ static const char *act_on(const struct sample *sample, struct watch *watch, stru
   if (sample->is_suspicious || has_urgent)
     watch->eventful_at = now;
 
+  bool is_contended = load_relaxed(&pool->market.is_contended);
   struct injection_facts facts = {.now = now,
                                   .finished = finished,
                                   .resumed = pool->resumed,
@@ -226,6 +227,7 @@ static const char *act_on(const struct sample *sample, struct watch *watch, stru
                                   .cpus = cpus,
                                   .load = sample->load,
                                   .woken = sample->woken,
+                                  .awake = is_contended ? sample->runnable - sample->working : 0,
                                   .lag = counts->seats[SEAT_ASLEEP] * ROOM_WAIT};
   rota__injection_tick(&watch->injection, counts, &facts, &verdict);
   verdict.hooks_are_overdue = now - watch->moved_at >= STUCK_AFTER;
