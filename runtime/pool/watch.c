@@ -5,7 +5,7 @@
 #include "runtime/pool/overdue.h"
 #include "runtime/pool/slots.h"
 
-enum { MOST_LOCK_HOLDERS = 16 };
+enum { MOST_LOCK_HOLDERS = 16, ENOUGH_NEWCOMERS = 32 };
 
 struct sample {
   struct seat *seats;
@@ -14,6 +14,7 @@ struct sample {
 
   bool is_suspicious;         /* a holder may be on its way to a verdict */
   unsigned runnable, working; /* holders; the second leaves out those caught between naps */
+  unsigned newcomers_running; /* in a row, of the holders that had no earlier sample */
   unsigned woken;             /* see injection_facts */
   uint64_t cpu_time;          /* that they have had since the last sample */
   bool lock_holder_runs;
@@ -74,8 +75,15 @@ static void sample_seat(struct sample *sample, struct seat *seat, uint64_t now) 
                                seat_finished(seat) != watch->finished, THREAD_UNKNOWN};
   watch->finished = seat_finished(seat);
   bool needs_state = rota__sleep_needs_state(&before, &found);
-  if (needs_state)
+  /* Where tasks hand their slots on, every holder is new at each tick, and reading all their states
+   * would hold the next tick up. So once many newcomers were running, the rest are taken to be. */
+  bool is_newcomer = !before.sampled_at;
+  if (is_newcomer && sample->newcomers_running >= ENOUGH_NEWCOMERS)
+    found.state = THREAD_RUNNABLE;
+  else if (needs_state)
     found.state = rota__os_thread_state(watch->thread);
+  if (is_newcomer)
+    sample->newcomers_running = found.state == THREAD_RUNNABLE ? sample->newcomers_running + 1 : 0;
   rota__sleep_record(&watch->sleep, &found);
 
   bool is_runnable =
