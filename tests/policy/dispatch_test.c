@@ -57,7 +57,8 @@ static void check_possible(void) {
                               [MOVE_RESUME_READY] = counts.seats[SEAT_READY],
                               [MOVE_RESUME_YIELDED] = counts.seats[SEAT_YIELDED],
                               [MOVE_RESCUE] = has_suspended(),
-                              [MOVE_SUPPLY] = has_worker && work.exists && !work.is_searched};
+                              [MOVE_SUPPLY] = has_worker && work.exists &&
+                                              (!work.is_searched || work.goes_first)};
   assert_true(is_possible[move]);
 }
 
