@@ -38,6 +38,7 @@ foreach suite : [
   'isolation',
   'stress',
   'model',
+  'simulator',
   'instructions',
   'soak',
   'faults',

@@ -1,0 +1,153 @@
+"""Usage: mutants.py BUILD_DIRECTORY [WORD]
+
+Shows that the simulator can fail. Each mutant below (or each whose name has WORD in it) breaks one
+decision in a temporary copy of one source file, and the scenarios that it names must catch it.
+A mutant that survives is an error, and so is one that no longer matches the source or compiles.
+Only errors are listed; with WORD, so is how each mutant was caught.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.dont_write_bytecode = True
+sys.path[:0] = [str(ROOT), str(ROOT / "tests/model")]
+from tests.model.mutant_list import Mutant  # noqa: E402
+from tests.model.mutants import MutantError, mutate, run  # noqa: E402
+
+SIMULATOR = "tests/simulator/simulator"
+OBJECTS = "tests/simulator/libsimulated_rota.a.p"
+
+# For each file: the prefix of the scenarios, a function, a snippet of it, and what replaces that.
+BY_FILE = {
+    "policy/dispatch.c": [
+        ("shares/equals", "rota__slot_limit", "minus(counts->share,", "minus(range->max,"),
+        ("shares/woken", "rota__next_move", "counts->held <= counts->verdict.stuck", "false"),
+        ("shares/woken", "rota__next_move", "counts->held <= counts->verdict.stuck",
+         "counts->verdict.stuck > 0"),
+        ("shares/sleepers", "rota__slot_demand", "sleepers(counts) + counts->extra", "0"),
+        ("fairness/a_queued", "rota__next_move", "work.exists && work.goes_first &&", "false &&"),
+        ("fairness/a_backlog", "rota__next_move", "counts->seats[SEAT_IDLE] > 0", "false"),
+        ("timers", "rota__next_move", "work.has_pass", "false"),
+        ("lending", "rota__slot_demand", "+ counts->verdict.lent", ""),
+        ("threads/a_rota", "rota__can_supply_worker", "!rota__is_crowded(counts)", "true"),
+        ("threads/injection_goes", "can_start_worker", "counts->workers < counts->max_workers",
+         "true"),
+    ],
+    "policy/fairness.c": [
+        ("fairness/a_backlog", "rota__fairness_catches_up", "3 *", "9 *"),
+        ("fairness/a_buried_b", "rota__fairness_catches_up", "credit >= 0", "true"),
+        ("fairness/a_queued", "rota__fairness_overdue_before", "now - OVERDUE_AFTER",
+         "now - 3 * OVERDUE_AFTER"),
+    ],
+    "policy/injection.c": [
+        ("threads/a_system", "count_injected", "injection->exempt + injection->ceiling", "~0U"),
+        ("threads/a_slow", "adjust_ceiling", "injection->queue_seen_at = now", ""),
+        ("threads/a_slow", "adjust_ceiling", "+ facts->lag", ""),
+        ("threads/injection_grows", "judge_trial", "HEADROOM *", "0.5 *"),
+        ("threads/injection_is", "room_on_cpus", "facts->load < injection->full_load",
+         "(injection->full_load = facts->load + 99)"),
+        ("threads/injection_is", "room_on_cpus", "injection->patience *= 2", ""),
+        ("threads/injection_goes", "room_on_cpus", "injection->full_load = facts->load + 1", ""),
+        ("shares/a_higher", "count_injected", "facts->awake", "0"),
+        ("threads/every_task", "count_crowd", "!facts->lock_holder_runs", "false"),
+    ],
+    "policy/shares.c": [
+        ("shares/a_higher", "rota__shares_divide", "ROTA_PRIORITY_HIGHEST - claim->rank", "0"),
+    ],
+    "policy/sleep.c": [
+        ("threads/preempted", "rota__sleep_record", "sample->state == THREAD_SLEEPS", "true"),
+        ("shares/woken", "rota__sleep_is_stuck", "STUCK_AFTER * (1 + beyond)", "STUCK_AFTER / 2"),
+    ],
+    "runtime/context/wait_list.c": [
+        ("wakeups/nobody", "rota__fair_list_claim", "rota__waiter_secure_slot(*end)", "true"),
+        ("wakeups/a_waiter", "rota__fair_list_claim", "if (claimed)", "if (false)"),
+    ],
+    "runtime/pool/overdue.c": [
+        ("fairness/a_buried", "rota__overdue_flag", "overdue |= SIGNAL_OVERDUE(BACKLOG_LOCAL)", ""),
+        ("fairness/a_buried_b", "check_seat", "watch->is_behind = true", ""),
+        ("fairness/a_woken", "rota__overdue_flag", "rota__slots_ready_is_overdue(pool)", "false"),
+        ("fairness/a_queued", "rota__overdue_flag", "flags & room_for", "false"),
+    ],
+    "runtime/pool/slots.c": [
+        ("lending/a_holder", "make_ready", "is_borrower(seat)", "false"),
+        ("lending/a_holder", "rota__slots_dispatch", "resume_borrowers(pool, orders)", ""),
+        ("shares/equals", "rota__seat_give_way", "!is_over &&", ""),
+        ("mixes", "give_up_slot", "seat->pool->counts.held--", ""),
+    ],
+    "runtime/pool/watch.c": [
+        ("threads/injection_goes", "choose", "(now - watch->ticked_at) / ROOM_WAIT", "9999"),
+        ("threads/an_idle", "act_on", "end_watch(watch, pool)", ""),
+        ("threads/injection_grows", "act_on", "|| has_replaced_nappers", ""),
+        ("fairness/a_buried", "sample_seat", "ENOUGH_NEWCOMERS", "~0U"),
+        ("mixes", "rota__watch_tick", "!lock_or_request(&pool->lock)",
+         "lock(&pool->lock), false"),
+    ],
+    "runtime/pool/worker.c": [
+        ("threads/an_idle", "spin_for_work", "load_relaxed(&pool->most_searchers)", "~0U"),
+    ],
+}
+MUTANTS = [Mutant(scenarios, file, *change)
+           for file, changes in BY_FILE.items() for scenarios, *change in changes]
+
+
+def make(mutant, build, place):
+    """Compiles the one file again, and links it with the simulator's other objects."""
+    entry = next(entry for entry in json.loads((build / "compile_commands.json").read_text("utf-8"))
+                 if entry["output"].startswith(OBJECTS)
+                 and (build / entry["file"]).resolve() == ROOT / mutant.file)
+    source, output, program = place / "mutant.c", place / "mutant.o", place / "simulator"
+    source.write_text(mutate((ROOT / mutant.file).read_text("utf-8"), mutant), "utf-8")
+    words = shlex.split(entry["command"])
+    run([*words[:words.index("-MD")], "-w", "-g0", "-c", source, "-o", output], build)
+    link = shlex.split(run(["ninja", "-t", "commands", SIMULATOR], build).splitlines()[-1])
+    run([{SIMULATOR: program, entry["output"]: output}.get(word, word) for word in link], build)
+    return program
+
+
+def simulate(program, *arguments):
+    done = subprocess.run([program, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                          text=True, check=False)
+    return done.stdout.splitlines()[:-1] if done.returncode else []
+
+
+def judge(mutant, build):
+    with tempfile.TemporaryDirectory() as place:
+        failure = simulate(make(mutant, build, Path(place)), "-x", mutant.scenarios)
+    if not failure:
+        raise MutantError("it survived")
+    replay = failure[-1].split()[-5:]
+    if simulate(build / SIMULATOR, *replay):
+        raise MutantError(f"the real source fails too: {' '.join(replay)}")
+    return f"{' '.join(replay)}: {failure[0]}"
+
+
+def main(build, word=""):
+    build = Path(build).resolve()
+    run(["ninja", SIMULATOR], build)
+
+    def is_caught(mutant):
+        try:
+            failure = judge(mutant, build)
+        except MutantError as error:
+            print(f"FAILED {mutant.name}\n    {error}", flush=True)
+            return False
+        if word:
+            print(f"caught {mutant.name}\n    {failure}", flush=True)
+        return True
+
+    mutants = [mutant for mutant in MUTANTS if word in mutant.name]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        caught = sum(pool.map(is_caught, mutants))
+    print(f"{caught} passed, {len(mutants) - caught} failed")
+    return 0 if mutants and caught == len(mutants) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]) if len(sys.argv) in (2, 3) else __doc__)

@@ -1,0 +1,188 @@
+/* What the library gets in place of the real system, through the linker's --wrap. The costs are
+ * about those of Linux. */
+#include "runtime/pool/seat.h"
+#include "tests/simulator/kernel.h"
+#include "tests/simulator/prelude.h"
+
+#include <sched.h>
+
+#define CLOCK_COST 40
+#define PAUSE_COST 80
+#define ATOMIC_COST 40
+#define CALL_COST (MICROSECOND / 2)
+#define PROC_FILE_COST (8 * MICROSECOND)
+#define TIMER_SLACK (50 * MICROSECOND)
+
+enum { IDLE_WEIGHT = 3, MAIN_THREAD = 1 };
+
+void charge_for_pause(void) {
+  kernel_charge(PAUSE_COST);
+}
+
+void charge_for_atomic(void) {
+  kernel_charge(ATOMIC_COST);
+}
+
+uint64_t REPLACE(uv_hrtime)(void) {
+  kernel_charge(CLOCK_COST);
+  return kernel.now;
+}
+
+/* Each run is forked from a process that has never used the library. */
+void REPLACE(rota__reset_in_child)(struct child_reset *reset) {
+  (void)reset;
+}
+
+/* Looking at threads. */
+
+int REPLACE(rota__os_process_id)(void) {
+  return MAIN_THREAD;
+}
+
+struct os_thread_ref REPLACE(rota__os_thread_self)(void) {
+  return (struct os_thread_ref){.id = kernel.current->id};
+}
+
+uint64_t REPLACE(rota__os_thread_cpu_time)(struct os_thread_ref thread) {
+  kernel_charge(CALL_COST);
+  return kernel.threads[thread.id]->state == GONE ? 0 : kernel_cpu_time(kernel.threads[thread.id]);
+}
+
+enum thread_state REPLACE(rota__os_thread_state)(struct os_thread_ref thread) {
+  struct sim_thread *seen = kernel.threads[thread.id];
+  kernel_charge(PROC_FILE_COST);
+  if (seen->state != ASLEEP)
+    return seen->state == GONE ? THREAD_UNKNOWN : THREAD_RUNNABLE;
+  seen->slept_in = seen->here.slot ? seen->here.slot->pool : NULL;
+  seen->slept_at = kernel.now;
+  return THREAD_SLEEPS;
+}
+
+unsigned REPLACE(rota__os_load)(void) {
+  kernel_charge(PROC_FILE_COST);
+  return kernel.runnable;
+}
+
+/* Placement. The kernel takes no notice of affinity. */
+
+void REPLACE(rota__os_placement_of)(struct os_placement *out, int thread_id) {
+  kernel_charge(3 * CALL_COST);
+  *out = (thread_id ? kernel.threads[thread_id] : kernel.current)->placement;
+}
+
+bool REPLACE(rota__os_priority_allowed)(const struct os_placement *wanted,
+                                        const struct os_placement *process) {
+  return kernel.is_privileged ||
+         (wanted->nice >= process->nice &&
+          (process->sched_policy != SCHED_IDLE || wanted->sched_policy == SCHED_IDLE));
+}
+
+bool REPLACE(rota__os_placement_apply)(const struct os_placement *wanted) {
+  struct sim_thread *self = kernel.current;
+  if (!rota__os_priority_allowed(wanted, &self->placement))
+    return false;
+  unsigned weight = NORMAL_WEIGHT;
+  for (int nice = wanted->nice; nice != 0; nice += nice < 0 ? 1 : -1)
+    weight = nice < 0 ? weight * 5 / 4 : weight * 4 / 5;
+  kernel_set_weight(wanted->sched_policy == SCHED_IDLE ? IDLE_WEIGHT : weight);
+  self->placement = *wanted;
+  return true;
+}
+
+unsigned REPLACE(rota__os_cpu_count)(const struct os_placement *process) {
+  (void)process;
+  return kernel.cpus;
+}
+
+/* Threads. */
+
+int REPLACE(rota__os_thread_start)(uv_thread_t *thread, size_t stack_size, void (*main)(void *),
+                                   void *arg) {
+  (void)stack_size;
+  *thread = (uv_thread_t)kernel_start(main, arg)->id;
+  return 0;
+}
+
+uv_thread_t REPLACE(uv_thread_self)(void) {
+  return (uv_thread_t)kernel.current->id;
+}
+
+bool REPLACE(rota__os_thread_try_join)(uv_thread_t thread) {
+  kernel_charge(ATOMIC_COST);
+  return kernel.threads[thread]->state == GONE;
+}
+
+void REPLACE(rota__os_thread_join)(uv_thread_t thread) {
+  kernel_join(kernel.threads[thread]);
+}
+
+bool REPLACE(rota__os_thread_at_exit)(void (*fn)(void *arg), void *arg) {
+  kernel.current->at_exit = fn;
+  kernel.current->at_exit_arg = arg;
+  return true;
+}
+
+void REPLACE(rota__os_thread_set_name)(const char *name) {
+  (void)name;
+}
+
+bool REPLACE(rota__os_thread_stack)(uintptr_t *lowest, size_t *size) {
+  *lowest = (uintptr_t)kernel.current->stack;
+  *size = SIM_STACK_SIZE;
+  return true;
+}
+
+void REPLACE(rota__os_fence_all_threads)(void) {
+  kernel_charge(PROC_FILE_COST);
+}
+
+bool REPLACE(rota__os_fence_is_quick)(void) {
+  return true;
+}
+
+/* Sleeping. */
+
+static unsigned *count_of(uv_sem_t *semaphore) {
+  return (unsigned *)(void *)semaphore;
+}
+
+int REPLACE(uv_sem_init)(uv_sem_t *semaphore, unsigned value) {
+  *count_of(semaphore) = value;
+  return 0;
+}
+
+void REPLACE(uv_sem_post)(uv_sem_t *semaphore) {
+  ++*count_of(semaphore);
+  kernel_wake(semaphore);
+}
+
+bool REPLACE(rota__os_sem_wait_until)(uv_sem_t *semaphore, uint64_t deadline) {
+  kernel_charge(deadline ? CALL_COST : 0);
+  while (*count_of(semaphore) == 0) {
+    if (deadline <= kernel.now)
+      return false;
+    (void)kernel_sleep(semaphore, later(deadline, deadline + TIMER_SLACK));
+  }
+  --*count_of(semaphore);
+  return true;
+}
+
+void REPLACE(rota__os_sleep_on)(_Atomic uint32_t *word, uint32_t value) {
+  if (rota__here.strand && rota__here.strand->thread->is_monitor)
+    fail_run("the monitor waits for a lock");
+  kernel_charge(CALL_COST);
+  if (*word == value)
+    (void)kernel_block(word, NEVER);
+}
+
+void REPLACE(rota__os_wake_one)(_Atomic uint32_t *word) {
+  kernel_wake(word);
+}
+
+void REPLACE(rota__os_doze)(uint64_t ns) {
+  (void)kernel_block(NULL, kernel.now + ns + TIMER_SLACK);
+}
+
+void REPLACE(rota__os_yield)(void) {
+  kernel_yield();
+}
