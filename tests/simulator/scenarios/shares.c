@@ -13,9 +13,9 @@ static struct team *loaded_team(rota_priority priority, enum kind kind) {
 }
 
 /* On one CPU two schedulers have a slot each, and the rest is up to the kernel. That is fair to
- * threads, so it favours a slot that passes from one to another. */
+ * threads, so a slot that passes among nine of them may leave the other a tenth of the CPU. */
 static double at_least(double part) {
-  return kernel.cpus == 1 ? 0.25 : part;
+  return kernel.cpus == 1 ? 0.2 : part;
 }
 
 /* CPUs are shared out whole, and if there are too few the kernel divides them. */
