@@ -26,6 +26,11 @@ def change(function, old, new=""):
     return function, old, new, ""
 
 
+def count_all(function, statement):
+    """Has every thread add to one counter, ahead of the statement that starts so."""
+    return change(function, statement, f"static _Atomic int all; all++; {statement}")
+
+
 BY_SCENARIOS_AND_FILE = {
     ("deque_", "groups/deque.h"): [
         weaken("deque_append", "atomic_store"),
@@ -43,6 +48,14 @@ BY_SCENARIOS_AND_FILE = {
         change("rota__deque_contend", "set_wide(deque, false)", "(void)0"),
         change("rota__deque_contend", "older_jobs > 0", "older_jobs >= 0"),
         weaken("rota__deque_extract", "atomic_store"),
+        change("rota__deque_may_have", "atomic_fetch_add(&deque->readers, 1);",
+               "atomic_fetch_add(&deque->readers, 0); (void)atomic_load(&deque->ring)->mask;"
+               "atomic_fetch_add(&deque->readers, 1);"),
+    ],
+    ("deque_is_packed", "groups/deque.c"): [
+        change("reclaim_all", "deque_reclaim(deque, *oldest)", "true"),
+        change("reclaim_all", "atomic_store(&deque->bottom, bottom);"),
+        weaken("pack_if_mostly_holes", "atomic_store(&deque->bottom"),
     ],
     ("fifo_", "groups/fifo.h"): [
         weaken("fifo_publish", "atomic_compare_exchange"),
@@ -77,67 +90,10 @@ BY_SCENARIOS_AND_FILE = {
         weaken("stop_consuming", "atomic_store"),
     ],
     ("group_", "groups/base/inbox.h"): [weaken("inbox_push", "atomic_compare_exchange")],
-    ("pool_", "groups/deque.h"): [weaken("deque_flush", "atomic_store", "release")],
-    ("pool_", "runtime/pool/pool.h"): [weaken("pool_notify", "atomic_load", "acquire")],
-    ("pool_", "runtime/pool.c"): [
-        change("dispatch", "while (publish(pool))", "while (publish(pool) && false)"),
-        weaken("set_flags", "atomic_fetch_xor", "acq_rel"),
-    ],
-    ("pool_", "runtime/relay.h"): [
-        change("relay_lock_or_delegate", "return relay_try_lock(relay)", "return false"),
-        change("relay_unlock", "atomic_fetch_add(&relay->note, 0)", "load_relaxed(&relay->note)"),
-    ],
-    ("pool_", "runtime/group.c"): [
-        weaken("enqueue", "atomic_load", "acquire"),
-    ],
-    ("pool_", "runtime/worker.c"): [
-        change("run_tasks", "rota__pool_poke(pool)", "(void)0"),
-        change("rest", "seats_victims(&pool->seats).count > 0", "false"),
-        change("sleep_until", "list_is_linked(&worker->seat->link)", "true"),
-    ],
-    ("pool_", "runtime/pool/seat.h"): [
-        weaken("seats_victims", "atomic_load(&seats->victim_count"),
-        weaken("victim_at", "atomic_load"),
-    ],
-    ("slot_", "runtime/suspend.c"): [change("rota__pool_wake", "rota__pool_poke(pool);")],
-    ("slot_", "runtime/seat.c"): [
-        change("rota__seat_withdraw", "seat_has_jobs(seat)", "false"),
-    ],
-    ("slot_", "runtime/group.c"): [change("refuse_as_full", "!is_full(&group->queue)", "false")],
-    ("slot_frees_room", "groups/group.c"): [
-        change("rota__group_count_out", "group->hooks->has_room(group)", "(void)0"),
-    ],
-    ("slot_", "runtime/permit.c"): [weaken("rota_context_unblock", "atomic_compare_exchange")],
-    ("worker_", "runtime/pool.c"): [
-        change("displace_searcher", "pool->displaced += took;"),
-        change("rota__pool_stop_searching", "pool->displaced -= !has_slot;"),
-        change("supply_worker", "pool->displaced > 0", "false"),
-        change("supply_worker", "pool->displaced--;"),
-        change("can_start_worker", "pool->in_hook == 0", "true"),
-        change("can_expect_worker", "pool->in_hook > 0", "false"),
-        change("can_expect_worker", "&& uv_hrtime() < pool->hooks_due"),
-        change("assign_slots", "unserved && can_supply_worker(pool)", "unserved"),
-    ],
-    ("worker_", "runtime/worker.c"): [
-        change("work", "|| rota__pool_stop_searching(pool)"),
-        change("rota__worker_failed", "rota__pool_stop_searching(pool)", "0"),
-        change("rota__worker_enters_hook", "rota__pool_stop_searching(pool)", "0"),
-        change("rota__worker_run", "pool->in_hook--;"),
-        change("rota__worker_run", "pool->displaced++;"),
-    ],
-    ("worker_", "runtime/thread.c"): [
-        change("thread_main", "rota__worker_enters_hook(&scheduler->pool)", "(void)0"),
-    ],
-    ("join_", "runtime/task/join.h"): [weaken("join_is_done", "atomic_load")],
-    ("join_", "runtime/task/join.c"): [
-        weaken("rota__join_finish", "atomic_fetch_sub", "acquire"),
-        weaken("rota__join_finish", "atomic_fetch_sub", "release"),
-        change("rota__join_await", "+ 2 * own_count != 0", "|| true"),
-    ],
-    ("stack_", "runtime/fork_stack.c"): [
+    ("stack_", "groups/fork_stack.c"): [
         change("rota__fork_stack_steal", "atomic_exchange(&stack->has_thief, true)", "false"),
         change("rota__fork_stack_steal", "theft == NONE_HIDDEN", "theft != STOLEN"),
-        change("take_oldest", "&& may_take(stack, join)"),
+        change("take_oldest", "&& fork_stack_serves(stack, join)"),
         change("take_oldest", "|| takes != exists"),
         change("rota__fork_stack_reclaim", "store_relaxed(&stack->next, fork + 1);"),
         # What a compiler may do if the last store there is relaxed. The checker keeps their order.
@@ -146,60 +102,320 @@ BY_SCENARIOS_AND_FILE = {
                "store_relaxed(&stack->next, fork); return;"),
     ],
     ("inline_", "include/rota/inline.h"): [
-        weaken("rota_inline_invoke", "__atomic_store_n(&forks->next, record + 1"),
-        weaken("rota_inline_invoke", "__atomic_store_n(&forks->next, record,"),
-        change("rota_inline_invoke", "(uintptr_t)record >= __atomic_load_n(&forks->limit,",
+        weaken("rota_inline_fork_and_join", "__atomic_store_n(&forks->next, record + 1"),
+        weaken("rota_inline_fork_and_join", "__atomic_store_n(&forks->next, record,"),
+        change("rota_inline_fork_and_join", "(uintptr_t)record >= __atomic_load_n(&forks->limit,",
                "(uintptr_t)record == __atomic_load_n(&forks->limit,"),
     ],
-    ("inline_", "runtime/fork_stack.c"): [
-        change("take_oldest", "rota__os_fence_all_threads();"),
+    ("inline_", "groups/fork_stack.c"): [
+        change("take_oldest", "system->fence_all_threads();"),
         weaken("take_oldest", "atomic_load_explicit"),
         change("rota__fork_stack_steal", "theft == NONE_HIDDEN", "theft != THWARTED"),
         change("rota__fork_stack_release", "store_relaxed(&fork->join.state, 0);"),
     ],
-    ("event_", "runtime/waiter.c"): [
+    ("lock_", "runtime/os/lock.h"): [
+        weaken("lock_if_zero", "atomic_compare_exchange"),
+        weaken("unlock", "atomic_exchange"),
+        change("lock_or_request", "LOCK_REQUESTED", "0"),
+        weaken("unlock_unless_requested", "atomic_compare_exchange", "release"),
+        weaken("unlock_unless_requested", "atomic_compare_exchange", "acquire"),
+        change("unlock_unless_requested", "word - LOCK_REQUESTED", "lock_held_word()"),
+        change("unlock_unless_requested", "rota__lock_wake(lock)", "(void)0"),
+    ],
+    ("lock_", "runtime/os/lock.c"): [
+        change("take_or_flag", "is_held && !if_held", "is_held && (word & if_held) == if_held"),
+        weaken("take_or_flag", "atomic_compare_exchange", "acquire"),
+        change("rota__lock_slowly", "LOCK_HAS_SLEEPERS, LOCK_HAS_SLEEPERS", "0, LOCK_HAS_SLEEPERS"),
+    ],
+    ("lock_", "runtime/context/registry.c"): [
+        change("rota__registry_update_and_unlock",
+               "*leaving = inbox_take_all(&registry->leaving); rota__registry_admit(registry);",
+               "*leaving = (rota__registry_admit(registry), inbox_take_all(&registry->leaving));"),
+        change("change", "lock_or_request", "try_lock"),
+    ],
+    ("event_", "runtime/context/waiter.c"): [
         weaken("rota__waiter_wake", "atomic_exchange"),
-        change("sleep_until_woken", "uv_sem_wait(wakeup);"),
+        change("park_until_woken", "deadline = NEVER;", "return;"),
     ],
-    ("event_", "runtime/event.c"): [
+    ("event_", "runtime/context/wait_list.c"): [
+        change("rota__wait_on", "rota__unlisten(&nodes[i])", "(void)0"),
+        change("rota__wait_on", "nodes[i].outcome != outcome", "true"),
+        change("rota__wait_on", "&& waiter_claim(waiter, nodes[heard].outcome)"),
+        change("rota__unlisten", "node->is_listed &&"),
+    ],
+    ("event_", "runtime/context/event.c"): [
         weaken("change", "atomic_compare_exchange"),
-        weaken("has_been_set", "atomic_load"),
-        change("listen_since", "listening = !was_set_since(state, before)", "listening = true"),
-        change("rota__event_wait_until", "rota__event_unlisten(event, &node)", "(void)0"),
-        change("rota__event_unlisten", "!event->waiters.first", "true"),
+        weaken("rota__event_state", "atomic_load"),
+        change("rota__event_state", "state & EVENT_IS_JOINT", "false"),
+        change("mark_unless_set_since", "return !was_set_since(state, before)", "return true"),
+        change("change_and_unlock", "rota_event_reference(event);",
+               "rota_event_reference(event); event->references--;"),
+        change("count_in_joint_waits", "atomic_fetch_add(&wait->unset, 1);"),
     ],
-    ("event_", "runtime/event_many.c"): [
-        change("rota__joint_update", "wait->unset + 1", "wait->unset"),
-        change("wait_any", "!waiter_claim(&waiter, outcome)", "false"),
+    ("event_", "runtime/context/event_many.c"): [
+        change("leave", "!event->joint_waits.first", "true"),
+        change("wait_all", "!waiter_claim(&wait.waiter, outcome)", "false"),
+    ],
+    ("pool_", "groups/deque.h"): [weaken("deque_flush", "atomic_store", "release")],
+    ("pool_", "runtime/pool/pool.h"): [
+        weaken("pool_notify", "atomic_load", "acquire"),
+        weaken("pool_enqueue", "atomic_load", "acquire"),
+    ],
+    ("pool_", "runtime/pool/pool.c"): [
+        change("rota__pool_poke", "lock_or_request", "try_lock"),
+        change("rota__pool_post_urgent", "rota__pool_poke(pool);"),
+    ],
+    ("pool_", "runtime/pool/slots.c"): [
+        change("rota__slots_dispatch", "while (publish(pool))", "while (publish(pool) && false)"),
+        weaken("set_flags", "atomic_fetch_xor", "acq_rel"),
+    ],
+    ("pool_", "runtime/pool/worker.c"): [
+        change("run_job", "rota__pool_poke(pool)", "(void)0"),
+        change("go_idle", "holders(&worker->pool->counts) > 0", "false"),
+        change("retire", "seat_state(worker->seat) == SEAT_IDLE", "true"),
+    ],
+    ("pool_", "runtime/pool/seat.h"): [
+        weaken("seats_victims", "atomic_load(&seats->victim_count"),
+        weaken("victim_at", "atomic_load"),
+    ],
+    ("pool_seat", "runtime/pool/pool.h"): [
+        weaken("seat_stay_listed", "atomic_load", "acquire"),
+        change("seat_stay_listed", "!= LISTED_FRESH", "== UNLISTED"),
+    ],
+    ("pool_seat", "runtime/pool/seat.c"): [
+        change("rota__seats_age", "seat_has_jobs(victim) ||"),
+        change("rota__seats_age", "|| listing == LISTED_FRESH)", ")"),
+    ],
+    ("slot_", "runtime/pool/suspend.c"): [change("resume", "rota__pool_poke(pool);")],
+    ("slot_", "runtime/pool/seat.c"): [
+        change("rota__seats_withdraw", "seat_has_jobs(seat)", "false"),
+    ],
+    ("slot_frees_room", "groups/visit.c"): [
+        change("rota__visit_take", "group->hooks->count_out(group)", "group->queued--"),
+    ],
+    ("slot_", "runtime/context/permit.c"): [
+        weaken("rota_context_unblock", "atomic_compare_exchange"),
+    ],
+    ("worker_", "runtime/pool/slots.c"): [
+        change("displace_searcher", "pool->counts.displaced += took;"),
+        change("stop_searching", "pool->counts.displaced--", "(void)0"),
+        change("supply_worker", "counts->displaced > 0", "false"),
+        change("supply_worker", "counts->displaced--;"),
+        change("rota__slots_fail_to_start", "stop_searching(pool);"),
+        change("rota__slots_enter_hook", "stop_searching(pool);"),
+        change("rota__slots_leave_hook", "pool->counts.in_hook--;"),
+        change("rota__slots_leave_hook", "pool->counts.displaced++;"),
+    ],
+    ("worker_", "policy/dispatch.c"): [
+        change("can_start_worker", "counts->in_hook == 0", "true"),
+        change("rota__can_expect_worker", "counts->in_hook > 0", "false"),
+        change("rota__can_expect_worker", "&& !counts->verdict.hooks_are_overdue"),
+        change("rota__next_move", "is_unserved && rota__can_supply_worker(counts)", "is_unserved"),
+    ],
+    ("worker_", "runtime/pool/worker.c"): [
+        change("claim_slot", "stop(worker, true, true)", "STEP_RUN"),
+    ],
+    ("worker_", "runtime/scheduler/threads.c"): [
+        change("thread_main", "rota__worker_enters_hook(pool)", "(void)0"),
+    ],
+    ("monitor_", "runtime/scheduler/monitor.c"): [
+        change("take_calls", "(void)atomic_exchange(&duty->is_called, false);",
+               "atomic_store(&duty->is_called, false);"),
+        change("nap_until", "!atomic_load(&monitor.calls.newest) &&"),
+        change("nap_until", "&& !atomic_load(&monitor.is_stopping)"),
+        weaken("nap_until", "atomic_store(&monitor.nap, nap)", "release"),
+        weaken("wake", "atomic_load", "acquire"),
+        change("wake", "(void)atomic_compare_exchange_strong(&monitor.nap, &nap, nap + 1)",
+               "atomic_store(&monitor.nap, nap + 1)"),
+    ],
+    ("monitor_", "runtime/scheduler/runtime.c"): [
+        weaken("rota__runtime_enter", "atomic_load", "acquire"),
+        change("rota__runtime_enter", "phase == RUNTIME_STOPPING", "false"),
+        weaken("try_to_stop", "atomic_load(&runtime.users", "acquire"),
+        change("start", "atomic_load(&runtime.phase) == RUNTIME_STOPPED", "true"),
+        change("rota__runtime_stop_if_unused", "rota__monitor_is_idle()", "true"),
+    ],
+    ("timer_", "runtime/scheduler/timer.c"): [
+        change("take_due", "swap_state(timer, TIMER_ARMED, TIMER_IDLE)",
+               "(atomic_store(&timer->state, TIMER_IDLE), true)"),
+        change("take_due", "swap_state(timer, TIMER_REQUESTED, TIMER_ARMED)",
+               "atomic_load(&timer->state) == TIMER_REQUESTED && (timer->state = TIMER_ARMED)"),
+        change("fire_due", "retry_lock_at(&timers->locked_since, now)", "NEVER"),
+        change("fire_due", "timers->checked_by = next == NEVER ? 0 : next;"),
+        change("rota__timer_arm", "|| deadline < timers->checked_by"),
+        change("rota__timer_cut_short", "swap_state(timer, TIMER_ARMED, TIMER_IDLE)",
+               "(atomic_store(&timer->state, TIMER_IDLE), true)"),
+        change("rota__timer_cut_short", "swap_state(timer, TIMER_REQUESTED, TIMER_CUT_SHORT) ||"),
+    ],
+    ("room_", "runtime/scheduler/room.c"): [
+        change("rota__room_admit", "!rota__room_is_full(room)", "false"),
+        weaken("must_wait_for_room", "atomic_store", "release"),
+        change("must_wait_for_room", "return is_full_or_reserved(room)", "return true"),
+        weaken("rota__room_pass_on", "atomic_load", "acquire"),
+        change("rota__room_count_out", "rota__room_pass_on(room)", "(void)0"),
+        change("rota__room_count_out", "rota_event_set(room->has_room)", "(void)0"),
+        change("claim_submitter", "room->submitters.waiters.first != NULL", "false"),
+    ],
+    ("market_", "runtime/scheduler/market.c"): [
+        change("drop", "rota__pool_poke(pool);"),
+        change("divide", "if (has_news ||", "if ("),
+        change("divide", "!is_alone && atomic_load(&pool->market.demand) != claim->demand", "0"),
+        change("rota__market_divide", "lock_or_request", "try_lock"),
+        change("rota__market_leave", "admit_arrivals();"),
+    ],
+    ("market_", "runtime/scheduler/scheduler.c"): [
+        change("has_missed_market", "atomic_load(&pool->market.demand) >", "0 >"),
+        change("has_missed_market", "atomic_load(&pool->state) & POOL_CLOSED", "false"),
+    ],
+    ("market_", "runtime/pool/slots.c"): [
+        change("declare_demand", "atomic_load(&pool->market.is_contended)", "false"),
+    ],
+    ("shutdown_", "runtime/pool/slots.c"): [
+        change("try_to_close", "!has_work(pool)", "true"),
+        change("try_to_close", "atomic_load(&pool->holds) == 0", "true"),
+        change("try_to_close", "&& atomic_load(&pool->references) == 0"),
+        change("try_to_close", "counts->held > 0 || pool->seats.count >", "0 >"),
+    ],
+    ("shutdown_", "runtime/pool/pool.h"): [
+        change("pool_enqueue", "state & POOL_NOT_OPEN", "false"),
+        weaken("pool_unretain", "atomic_fetch_sub"),
+    ],
+    ("shutdown_", "runtime/pool/pool.c"): [
+        change("rota__pool_keep_open", "atomic_fetch_and(&pool->state, ~POOL_CLOSING)",
+               "atomic_load(&pool->state)"),
+        weaken("rota__pool_hold", "atomic_load", "acquire"),
+        change("rota__pool_unhold", "rota__pool_poke(pool)", "(void)0"),
+    ],
+    ("shutdown_", "runtime/scheduler/references.c"): [
+        change("rota__references_add", "!is_own_task(pool)", "false"),
+    ],
+    ("shutdown_", "runtime/scheduler/scheduler.c"): [
+        change("finish", "duty_end(&scheduler->duty)", "true"),
+        change("tend", "atomic_load(&pool->shown.workers) > 0 ||"),
+        weaken("count_living", "atomic_load", "acquire"),
+    ],
+    ("shutdown_", "runtime/scheduler/monitor.c"): [
+        change("take_calls", "(void)atomic_exchange(&duty->is_called, false);"),
+    ],
+    ("join_", "runtime/task/join.h"): [weaken("join_is_done", "atomic_load")],
+    ("join_", "runtime/task/join.c"): [
+        weaken("rota__join_finish", "atomic_fetch_sub", "acquire"),
+        weaken("rota__join_finish", "atomic_fetch_sub", "release"),
+        change("rota__join_await", "+ joiner.added == 1", "&& false"),
+    ],
+    ("task_", "runtime/task/task.h"): [
+        weaken("task_has_ended", "atomic_load"),
+        weaken("task_mark_awaited", "atomic_fetch_or", "release"),
+        change("task_stop_following", "atomic_compare_exchange_strong(&task->inputs->needed, &needed, 0)",
+               "task->inputs->needed == needed && !(task->inputs->needed = 0)"),
     ],
     ("task_", "runtime/task/finish.c"): [
         weaken("publish", "atomic_exchange", "acquire"),
-        weaken("rota__task_add_listener", "atomic_compare_exchange", "acquire"),
-        change("rota__task_listen", "return word != TASK_ENDED", "return true"),
         weaken("child_ended", "atomic_fetch_sub"),
+    ],
+    ("task_", "runtime/task/wait.c"): [
+        change("must_wait_for_end", "task_mark_awaited(node->object)",
+               "task_mark_awaited(node->object) || true"),
+    ],
+    ("task_", "runtime/task/record.c"): [
+        change("add_to_source", "task_mark_awaited(source)", "task_mark_awaited(source) || true"),
+        change("count_end", "reference_unless_abandoned(dependent)", "++dependent->references"),
+        change("drop_reference", "!(task->flags & IS_COMBINATION) &&"),
+        change("free_inputs", "rota__input_withdraw(input)", "(void)0"),
+        change("rota__inputs_follow", "task_is_canceled(task)", "false"),
+        change("skip_source", "ended->flags & TASK_IS_CONTINUATION", "false"),
+    ],
+    ("task_", "runtime/task/delay.c"): [
+        change("rota__delay_arm", "task_is_canceled(task)", "false"),
+        weaken("on_token_canceled", "atomic_compare_exchange", "acq_rel"),
     ],
     ("task_", "runtime/task/start.c"): [
         change("rota_task_cancel",
                "atomic_compare_exchange_strong(&task->stage, &stage, TASK_CANCELED)",
-               "(atomic_load(&task->stage) == stage && (task->stage = TASK_CANCELED, true))"),
+               "((stage = task->stage) == TASK_PENDING && (task->stage = TASK_CANCELED))"),
     ],
-    ("shutdown_", "runtime/pool.c"): [
-        change("try_to_close", "!has_work(pool)", "true"),
-        change("try_to_close", "atomic_load(&pool->holds) == 0", "true"),
-        change("try_to_close", "pool->active > 0 || pool->seats.occupied > pool->idle_count",
-               "false"),
-        change("rota__pool_keep_open", "atomic_fetch_and(&pool->state, ~POOL_CLOSING)",
-               "atomic_load(&pool->state)"),
+    ("token_", "runtime/task/token.h"): [weaken("token_is_canceled", "atomic_load")],
+    ("token_", "runtime/task/token.c"): [
+        weaken("mark", "atomic_store"),
+        change("rota_token_create", "load_relaxed(&parent->is_canceled)", "false"),
+        change("rota__token_listen", "!load_relaxed(&token->is_canceled)", "true"),
+        change("rota__token_unlisten", "!load_relaxed(&token->is_canceled)", "true"),
+        weaken("drop_reference", "atomic_fetch_sub"),
+        change("leave_parent", "list_remove(&token->sibling)", "(void)0"),
+        change("mark_children", "cancellation->at = child;",
+               "cancellation->at = child; unlist_first_child(token);"),
     ],
-    ("shutdown_", "runtime/group.c"): [change("enqueue", "state & POOL_NOT_OPEN", "false")],
-    ("shutdown_", "runtime/scheduler.c"): [
-        weaken("rota__scheduler_hold", "atomic_load", "acquire"),
-        change("rota__scheduler_count_up", "!is_own_task(scheduler)", "false"),
-        change("rota__scheduler_unhold", "rota__pool_poke(&scheduler->pool)", "(void)0"),
-        weaken("rota__scheduler_unretain", "atomic_fetch_sub"),
+    ("token_", "runtime/task/token_callback.c"): [
+        change("rota_token_register", "load_relaxed(&token->is_canceled)", "false"),
+        change("rota__token_run_callback", "swap_state(callback, CALLBACK_PENDING, CALLBACK_RUNNING)",
+               "callback->state == CALLBACK_PENDING && (callback->state = CALLBACK_RUNNING)"),
+        change("await_or_abandon", "swap_state(callback, CALLBACK_EXAMINED, CALLBACK_AWAITED)",
+               "(callback->state = CALLBACK_AWAITED)"),
+        change("search", "state == CALLBACK_EXAMINED", "false"),
+        change("search", "GIVE_WAY :", "LOOK_AGAIN_LATER :"),
     ],
-    ("shutdown_", "runtime/monitor.c"): [
-        change("monitor_main", "(void)atomic_exchange(&monitor.kicked, false);"),
+    ("token_", "runtime/task/token_deadline.c"): [
+        change("expire", "reference_unless_dying(token)", "++token->references"),
+        change("keep_earlier", "load_relaxed(&token->is_canceled) ||"),
+    ],
+    ("token_may", "runtime/scheduler/monitor.c"): [
+        change("rota__monitor_is_idle", "uv_hrtime() + TICK / 2", "0"),
+    ],
+    ("mutex_", "runtime/sync/mutex.c"): [
+        weaken("take", "atomic_compare_exchange"),
+        weaken("release_unmarked", "atomic_compare_exchange"),
+        change("caller_holds", "return (load_relaxed(&mutex->word)", "return (0"),
+        change("take_if_free", "| (word & MUTEX_MARKED)"),
+        change("lock_slowly", "attempt.mark = MUTEX_MARKED;"),
+        change("lock_slowly", "take_or_time_out(&attempt)", "ROTA_ETIMEDOUT"),
+        change("take_or_mark", "is_free_for(attempt, word) ||"),
+        change("must_wait_for_unlock", "fair_list_limit_sleep(&attempt->mutex->list, node->waiter);"),
+        change("release_to_waiter", "claimed && claimed->reservation", "false"),
+        change("release_to_waiter", "claimed ? 0 : (uintptr_t)strand;", "0; if (!claimed) {"
+               "mutex->word = 0; wait_list_unlock(&mutex->list.waiters); return true; }"),
+        change("lend_cpu", "holder->thread->slot_calls->serve_borrowers(pool)", "(void)0"),
+    ],
+    ("mutex_holder", "runtime/pool/slots.c"): [change("make_ready", "is_borrower(seat)", "false")],
+    ("mutex_goes", "runtime/context/wait_list.c"): [
+        change("rota__fair_list_claim", "&& rota__waiter_secure_slot(*end)"),
+        change("find_line", "(*head)->waiter->runs_in != waiter->runs_in ||"),
+    ],
+    ("channel_", "runtime/sync/channel.c"): [
+        weaken("count_of", "atomic_load"),
+        weaken("advance_and_unlock", "atomic_store"),
+        change("find_message", "return is_closed ?", "return channel->is_closed ?"),
+        change("rota__channel_try_close", "(void)rota__wait_list_claim_all(senders, end);"),
+        change("rota_channel_release", "close_and_unretain(channel)",
+               "rota__channel_unretain(channel)"),
+    ],
+    ("channel_", "runtime/sync/channel_wait.c"): [
+        change("must_wait_for_channel", "== ROTA_EBUSY", "|| true"),
+        change("must_wait_for_channel",
+               "fair_list_limit_sleep(waiters_of(transfer, (size_t)node->outcome), node->waiter);"),
+        change("sleep_and_try", "try_channel(transfer, (size_t)index)",
+               "ask_each(transfer, try_channel)"),
+        change("transfer_with_sleeps", "pass_wakeup_on(transfer, i)", "(void)0"),
+    ],
+    ("channel_wakes", "runtime/sync/agent.c"): [
+        change("must_wait_for_message", "== ROTA_EBUSY", "|| true"),
+    ],
+    # A shared counter in each kind of work, and then real ways of coming to share a line.
+    ("apart_", "runtime/task/token.c"): [count_all("rota_token_cancel", "cancellation_init(")],
+    ("apart_", "runtime/task/delay.c"): [count_all("rota__delay_arm", "rota__timer_arm(")],
+    ("apart_", "runtime/task/cancel.c"): [count_all("rota__frame_stop", "atomic_fetch_add(")],
+    ("apart_", "runtime/context/event_many.c"): [count_all("leave", "wait_list_unlock(")],
+    ("apart_", "runtime/context/waiter.c"): [count_all("park_until_woken", "for (")],
+    ("apart_", "runtime/sync/channel.c"): [count_all("advance_and_unlock", "end->cursor +=")],
+    ("apart_", "runtime/task/token_tree.h"): [
+        change("alloc_apart", "+ CACHE_LINE - _Alignof(max_align_t)"),
+    ],
+    ("apart_", "runtime/scheduler/timer.c"): [
+        change("rota__timer_init", "this_thread()->shard", "0"),
+        change("rota__timer_arm", "unlock_and_tell(timers, is_sooner)",
+               "unlock_and_tell(timers, true)"),
+    ],
+    ("apart_", "runtime/scheduler/runtime.c"): [
+        change("rota__runtime_leave", "this_thread()->shard", "0"),
     ],
 }
 
