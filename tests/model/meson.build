@@ -48,6 +48,7 @@ model_module = shared_module(
   'scenarios/join.c',
   'scenarios/lock.c',
   'scenarios/market.c',
+  'scenarios/mix.c',
   'scenarios/monitor.c',
   'scenarios/mutex.c',
   'scenarios/pool.c',
@@ -81,6 +82,7 @@ model_module = shared_module(
 foreach topic : [
   'deque', 'fifo', 'group', 'stack', 'lock', 'event', 'pool', 'slot', 'worker', 'monitor', 'timer',
   'room', 'market', 'shutdown', 'join', 'inline', 'task', 'token', 'mutex', 'channel', 'apart',
+  'mix',
 ]
   test('model_' + topic, model_checker, args: [model_module, topic + '_'], suite: 'model', timeout: 300)
 endforeach

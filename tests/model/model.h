@@ -36,6 +36,7 @@ unsigned model_choose(unsigned bound);
 unsigned model_spawn(void (*main)(void *arg), void *arg);
 void model_join(unsigned thread);
 void model_yield(void);
+/* As in a system call. In any other wait, the thread seems to the monitor to be computing. */
 void model_sleep(uint64_t ns);
 
 /* A count to wait for. It orders no memory, so it cannot hide a missing ordering. */

@@ -48,14 +48,13 @@ BY_SCENARIOS_AND_FILE = {
         change("rota__deque_contend", "set_wide(deque, false)", "(void)0"),
         change("rota__deque_contend", "older_jobs > 0", "older_jobs >= 0"),
         weaken("rota__deque_extract", "atomic_store"),
-        change("rota__deque_may_have", "atomic_fetch_add(&deque->readers, 1);",
-               "atomic_fetch_add(&deque->readers, 0); (void)atomic_load(&deque->ring)->mask;"
-               "atomic_fetch_add(&deque->readers, 1);"),
+        weaken("rota__deque_may_have", "atomic_fetch_sub"),
     ],
     ("deque_is_packed", "groups/deque.c"): [
         change("reclaim_all", "deque_reclaim(deque, *oldest)", "true"),
         change("reclaim_all", "atomic_store(&deque->bottom, bottom);"),
-        weaken("pack_if_mostly_holes", "atomic_store(&deque->bottom"),
+        change("pack_if_mostly_holes", "atomic_store(&deque->top,",
+               "atomic_store(&deque->bottom, bottom); atomic_store(&deque->top,"),
     ],
     ("fifo_", "groups/fifo.h"): [
         weaken("fifo_publish", "atomic_compare_exchange"),
@@ -141,7 +140,6 @@ BY_SCENARIOS_AND_FILE = {
         change("rota__wait_on", "rota__unlisten(&nodes[i])", "(void)0"),
         change("rota__wait_on", "nodes[i].outcome != outcome", "true"),
         change("rota__wait_on", "&& waiter_claim(waiter, nodes[heard].outcome)"),
-        change("rota__unlisten", "node->is_listed &&"),
     ],
     ("event_", "runtime/context/event.c"): [
         weaken("change", "atomic_compare_exchange"),
@@ -167,7 +165,7 @@ BY_SCENARIOS_AND_FILE = {
     ],
     ("pool_", "runtime/pool/slots.c"): [
         change("rota__slots_dispatch", "while (publish(pool))", "while (publish(pool) && false)"),
-        weaken("set_flags", "atomic_fetch_xor", "acq_rel"),
+        change("publish", "& ~POOL_FREE", "& POOL_ALERT"),
     ],
     ("pool_", "runtime/pool/worker.c"): [
         change("run_job", "rota__pool_poke(pool)", "(void)0"),
@@ -257,11 +255,13 @@ BY_SCENARIOS_AND_FILE = {
         change("claim_submitter", "room->submitters.waiters.first != NULL", "false"),
     ],
     ("market_", "runtime/scheduler/market.c"): [
-        change("drop", "rota__pool_poke(pool);"),
         change("divide", "if (has_news ||", "if ("),
-        change("divide", "!is_alone && atomic_load(&pool->market.demand) != claim->demand", "0"),
         change("rota__market_divide", "lock_or_request", "try_lock"),
         change("rota__market_leave", "admit_arrivals();"),
+    ],
+    ("market_divided", "runtime/scheduler/market.c"): [
+        change("drop", "rota__pool_poke(pool);"),
+        change("divide", "!is_alone && atomic_load(&pool->market.demand) != claim->demand", "0"),
     ],
     ("market_", "runtime/scheduler/scheduler.c"): [
         change("has_missed_market", "atomic_load(&pool->market.demand) >", "0 >"),
@@ -273,8 +273,10 @@ BY_SCENARIOS_AND_FILE = {
     ("shutdown_", "runtime/pool/slots.c"): [
         change("try_to_close", "!has_work(pool)", "true"),
         change("try_to_close", "atomic_load(&pool->holds) == 0", "true"),
-        change("try_to_close", "&& atomic_load(&pool->references) == 0"),
         change("try_to_close", "counts->held > 0 || pool->seats.count >", "0 >"),
+    ],
+    ("shutdown_is_put_off_by_a_long", "runtime/pool/slots.c"): [
+        change("try_to_close", "&& atomic_load(&pool->references) == 0"),
     ],
     ("shutdown_", "runtime/pool/pool.h"): [
         change("pool_enqueue", "state & POOL_NOT_OPEN", "false"),
@@ -291,7 +293,6 @@ BY_SCENARIOS_AND_FILE = {
     ],
     ("shutdown_", "runtime/scheduler/scheduler.c"): [
         change("finish", "duty_end(&scheduler->duty)", "true"),
-        change("tend", "atomic_load(&pool->shown.workers) > 0 ||"),
         weaken("count_living", "atomic_load", "acquire"),
     ],
     ("shutdown_", "runtime/scheduler/monitor.c"): [
@@ -306,7 +307,10 @@ BY_SCENARIOS_AND_FILE = {
     ("task_", "runtime/task/task.h"): [
         weaken("task_has_ended", "atomic_load"),
         weaken("task_mark_awaited", "atomic_fetch_or", "release"),
-        change("task_stop_following", "atomic_compare_exchange_strong(&task->inputs->needed, &needed, 0)",
+    ],
+    ("task_continuation", "runtime/task/task.h"): [
+        change("task_stop_following",
+               "atomic_compare_exchange_strong(&task->inputs->needed, &needed, 0)",
                "task->inputs->needed == needed && !(task->inputs->needed = 0)"),
     ],
     ("task_", "runtime/task/finish.c"): [
@@ -321,7 +325,7 @@ BY_SCENARIOS_AND_FILE = {
         change("add_to_source", "task_mark_awaited(source)", "task_mark_awaited(source) || true"),
         change("count_end", "reference_unless_abandoned(dependent)", "++dependent->references"),
         change("drop_reference", "!(task->flags & IS_COMBINATION) &&"),
-        change("free_inputs", "rota__input_withdraw(input)", "(void)0"),
+        change("free_inputs", "withdraw(input)", "(void)0"),
         change("rota__inputs_follow", "task_is_canceled(task)", "false"),
         change("skip_source", "ended->flags & TASK_IS_CONTINUATION", "false"),
     ],
@@ -329,7 +333,7 @@ BY_SCENARIOS_AND_FILE = {
         change("rota__delay_arm", "task_is_canceled(task)", "false"),
         weaken("on_token_canceled", "atomic_compare_exchange", "acq_rel"),
     ],
-    ("task_", "runtime/task/start.c"): [
+    ("task_is_either", "runtime/task/start.c"): [
         change("rota_task_cancel",
                "atomic_compare_exchange_strong(&task->stage, &stage, TASK_CANCELED)",
                "((stage = task->stage) == TASK_PENDING && (task->stage = TASK_CANCELED))"),
@@ -356,7 +360,6 @@ BY_SCENARIOS_AND_FILE = {
     ],
     ("token_", "runtime/task/token_deadline.c"): [
         change("expire", "reference_unless_dying(token)", "++token->references"),
-        change("keep_earlier", "load_relaxed(&token->is_canceled) ||"),
     ],
     ("token_may", "runtime/scheduler/monitor.c"): [
         change("rota__monitor_is_idle", "uv_hrtime() + TICK / 2", "0"),
@@ -364,12 +367,13 @@ BY_SCENARIOS_AND_FILE = {
     ("mutex_", "runtime/sync/mutex.c"): [
         weaken("take", "atomic_compare_exchange"),
         weaken("release_unmarked", "atomic_compare_exchange"),
-        change("caller_holds", "return (load_relaxed(&mutex->word)", "return (0"),
-        change("take_if_free", "| (word & MUTEX_MARKED)"),
+        change("caller_holds", "const struct strand *strand = this_strand();",
+               "uintptr_t early = load_relaxed(&mutex->word), strand = (uintptr_t)this_strand();"
+               "if (early == strand) return true;"),
         change("lock_slowly", "attempt.mark = MUTEX_MARKED;"),
-        change("lock_slowly", "take_or_time_out(&attempt)", "ROTA_ETIMEDOUT"),
-        change("take_or_mark", "is_free_for(attempt, word) ||"),
-        change("must_wait_for_unlock", "fair_list_limit_sleep(&attempt->mutex->list, node->waiter);"),
+        change("lock_slowly", "|| is_late)", ")"),
+        change("take_or_mark", "!is_free_for(attempt, word) &&"),
+        change("must_wait_for_unlock", "!is_no_slower(holder->thread, waiter)", "false"),
         change("release_to_waiter", "claimed && claimed->reservation", "false"),
         change("release_to_waiter", "claimed ? 0 : (uintptr_t)strand;", "0; if (!claimed) {"
                "mutex->word = 0; wait_list_unlock(&mutex->list.waiters); return true; }"),
@@ -406,8 +410,8 @@ BY_SCENARIOS_AND_FILE = {
     ("apart_", "runtime/context/event_many.c"): [count_all("leave", "wait_list_unlock(")],
     ("apart_", "runtime/context/waiter.c"): [count_all("park_until_woken", "for (")],
     ("apart_", "runtime/sync/channel.c"): [count_all("advance_and_unlock", "end->cursor +=")],
-    ("apart_", "runtime/task/token_tree.h"): [
-        change("alloc_apart", "+ CACHE_LINE - _Alignof(max_align_t)"),
+    ("apart_", "runtime/context/event.c"): [
+        change("rota_event_create", "aligned_alloc(CACHE_LINE,", "malloc("),
     ],
     ("apart_", "runtime/scheduler/timer.c"): [
         change("rota__timer_init", "this_thread()->shard", "0"),

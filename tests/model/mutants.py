@@ -63,7 +63,7 @@ def with_order(text, start, order):
 
 
 def mutate(text, mutant):
-    body = re.search(rf"^\w[^\n;]*\b{mutant.function}\([^;{{]*{{.*?^}}", text, re.M | re.S)
+    body = re.search(rf"^(?=\w)[^\n;]*\b{mutant.function}\([^;{{]*{{.*?^}}", text, re.M | re.S)
     if not body:
         raise MutantError(f"no function {mutant.function} in {mutant.file}")
     match = find_once(mutant.old, text, *body.span())

@@ -33,6 +33,7 @@ struct thread {
   bool has_exited;
   const void *awaited; /* NULL if it can run */
   uint64_t deadline;
+  uint64_t asleep_since, time_asleep; /* in model_sleep; the first is 0 outside it */
   int64_t priority;
   void (*main)(void *arg);
   void *arg;
@@ -72,7 +73,7 @@ extern uint64_t now;
 /* Returns when every thread has exited. */
 void threads_run(void (*main)(void), uint64_t seed);
 void threads_describe(void);
-bool thread_has_exited(unsigned id);
+const struct thread *thread_by_id(unsigned id);
 /* Lets the strategy run another thread. */
 void switch_point(void);
 /* Sleeps until wake_all(object) or the deadline. The caller then looks again. */

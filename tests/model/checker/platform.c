@@ -1,6 +1,6 @@
 /* The sleeps, threads and clock of checked code. These definitions come ahead of libuv's and of
- * those in runtime/os/. The machine has two CPUs, and its threads never seem asleep in the kernel,
- * so no injected worker can make up for a lost wake-up. */
+ * those in runtime/os/. The machine has two CPUs, and its threads seem asleep in the kernel only in
+ * model_sleep, so no injected worker can make up for a lost wake-up. */
 #include "runtime/os/os.h"
 #include "tests/model/checker/checker.h"
 
@@ -126,7 +126,7 @@ void rota__os_thread_join(uv_thread_t thread) {
 bool rota__os_thread_try_join(uv_thread_t thread) {
   NOTE_SITE();
   switch_point();
-  if (!thread_has_exited((unsigned)thread))
+  if (!thread_by_id((unsigned)thread)->has_exited)
     return false;
   rota__os_thread_join(thread);
   return true;
@@ -159,13 +159,12 @@ struct os_thread_ref rota__os_thread_self(void) {
 }
 
 uint64_t rota__os_thread_cpu_time(struct os_thread_ref thread) {
-  (void)thread;
-  return now;
+  const struct thread *known = thread_by_id((unsigned)thread.id - 1);
+  return (known->asleep_since ? known->asleep_since : now) - known->time_asleep;
 }
 
 enum thread_state rota__os_thread_state(struct os_thread_ref thread) {
-  (void)thread;
-  return THREAD_RUNNABLE;
+  return thread_by_id((unsigned)thread.id - 1)->asleep_since ? THREAD_SLEEPS : THREAD_RUNNABLE;
 }
 
 void rota__os_fence_all_threads(void) {
@@ -192,6 +191,10 @@ void rota__os_signal_mask_set(const struct os_signal_mask *mask) {
 }
 
 /* The process. */
+
+unsigned rota__os_load(void) {
+  return 0;
+}
 
 int rota__os_process_id(void) {
   return 1;

@@ -211,20 +211,23 @@ void fence_all_threads(void) {
   }
 }
 
-bool thread_has_exited(unsigned id) {
-  return threads[id].has_exited;
+const struct thread *thread_by_id(unsigned id) {
+  return &threads[id];
 }
 
 void model_join(unsigned thread) {
   NOTE_SITE();
-  while (!thread_has_exited(thread))
+  while (!threads[thread].has_exited)
     block_on(&threads[thread], NO_DEADLINE);
   clock_merge(&running->clock, &threads[thread].clock);
 }
 
 void model_sleep(uint64_t ns) {
   NOTE_SITE();
+  running->asleep_since = now;
   block_on(&now, now + ns);
+  running->time_asleep += now - running->asleep_since;
+  running->asleep_since = 0;
 }
 
 unsigned model_signal(struct latch *latch) {

@@ -57,6 +57,15 @@ SCENARIO(event_may_be_freed_by_the_waiter_that_it_woke, 2000) {
   model_join(setter);
 }
 
+SCENARIO(event_is_not_touched_by_a_waiter_that_it_has_woken, 100) {
+  CHECK(rota_event_create(&events[0]) == 0);
+  unsigned waiter = model_spawn(wait_for_first, NULL);
+  stage_let_others_sleep();
+  write_and_set(&written[0]);
+  rota_event_release(events[0]);
+  model_join(waiter);
+}
+
 SCENARIO(event_reset_at_once_still_wakes_those_who_waited, 500) {
   create_events();
   unsigned first = model_spawn(wait_for_first, NULL);

@@ -1,5 +1,6 @@
 /* Schedulers that compete for the two CPUs. One that needs both gets them as soon as the others
  * have no use for them, and one that has ended is not kept. */
+#include "runtime/scheduler/market.h"
 #include "tests/model/scenarios/stage.h"
 
 static struct latch arrived;
@@ -42,6 +43,36 @@ SCENARIO(market_takes_back_a_scheduler_that_it_has_dropped, 200) {
   rota_scheduler *other = open_two();
   for (unsigned round = 1; round <= 3; round++)
     use_both_cpus(round % 2 ? scheduler : other, round);
+  CHECK(rota_scheduler_release(other) == 0);
+  stage_close();
+}
+
+static void divide(void *arg) {
+  (void)arg;
+  rota__market_divide();
+}
+
+static void hold_until_released(void *released) {
+  model_signal(&arrived);
+  model_await(released, 1);
+}
+
+/* Without ticks, which would put right a division that was made from old demands. */
+SCENARIO(market_divided_as_demands_change_leaves_nobody_short, 150) {
+  static struct latch released;
+  rota_scheduler *other = open_two();
+  model_ignore_timeouts(true);
+  CHECK(rota_scheduler_schedule(other, hold_until_released, &released) == 0);
+  model_await(&arrived, 1);
+  stage_schedule(meet, NULL);
+  stage_let_others_sleep();
+  unsigned divider = model_spawn(divide, NULL);
+  for (unsigned i = 0; i < 2; i++)
+    stage_schedule(meet, NULL);
+  model_signal(&released);
+  model_await(&arrived, 4);
+  model_join(divider);
+  model_ignore_timeouts(false);
   CHECK(rota_scheduler_release(other) == 0);
   stage_close();
 }

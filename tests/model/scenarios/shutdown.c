@@ -93,6 +93,28 @@ SCENARIO(shutdown_is_put_off_by_a_task_that_revives, 500) {
   rota_event_release(revived);
 }
 
+static int revive_and_return(void *arg) {
+  revive(arg);
+  return 0;
+}
+
+/* Such a task has no slot, so it can come and go in the middle of a dispatch. */
+static void revive_on_a_thread_of_its_own(void *arg) {
+  rota_task_options options = {.executor = rota_scheduler_executor(scheduler),
+                               .flags = ROTA_TASK_LONG_RUNNING};
+  int error = rota_task_start(NULL, revive_and_return, NULL, &options);
+  CHECK(error == 0 || error == ROTA_ECLOSED);
+  if (!error)
+    use_the_revived_reference(arg);
+}
+
+SCENARIO(shutdown_is_put_off_by_a_long_running_task_that_revives, 300) {
+  open_with_group();
+  CHECK(rota_event_create(&revived) == 0);
+  close_beside(revive_on_a_thread_of_its_own);
+  rota_event_release(revived);
+}
+
 static void reference_from_outside(void *arg) {
   (void)arg;
   int count = rota_scheduler_reference(scheduler);
