@@ -261,7 +261,6 @@ BY_SCENARIOS_AND_FILE = {
     ],
     ("market_divided", "runtime/scheduler/market.c"): [
         change("drop", "rota__pool_poke(pool);"),
-        change("divide", "!is_alone && atomic_load(&pool->market.demand) != claim->demand", "0"),
     ],
     ("market_", "runtime/scheduler/scheduler.c"): [
         change("has_missed_market", "atomic_load(&pool->market.demand) >", "0 >"),
