@@ -104,7 +104,8 @@ static int sleep_and_try(struct transfer *transfer, struct wait_node *nodes, uin
   int result = try_channel(transfer, (size_t)index);
   transfer->ignores_reservation = false;
   fair_list_end_reservation(waiters_of(transfer, (size_t)index), waiter.reservation);
-  transfer->owes_wakeup |= result == ROTA_EBUSY;
+  /* Until its reservation ended, an heir that had its unit kept a second one from the others. */
+  transfer->owes_wakeup |= result == ROTA_EBUSY || waiter.reservation;
   return result == ROTA_ECLOSED ? ROTA_EBUSY : result;
 }
 
@@ -121,11 +122,10 @@ static int sleep_until_done(struct transfer *transfer, struct wait_node *nodes, 
 
 /* The unit may have been reserved for a waiter that never gets a slot. */
 static void pass_wakeup_on(const struct transfer *transfer, size_t index) {
-  if (rota__channel_peek(transfer->channels[index], transfer->side, true) != 0)
-    return;
   struct fair_list *list = waiters_of(transfer, index);
   wait_list_lock(&list->waiters);
-  struct waiter *claimed = rota__fair_list_claim(list);
+  bool has_unit = rota__channel_peek(transfer->channels[index], transfer->side, true) == 0;
+  struct waiter *claimed = has_unit ? rota__fair_list_claim(list) : NULL;
   wait_list_unlock(&list->waiters);
   rota__waiter_wake(claimed);
 }
