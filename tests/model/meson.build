@@ -30,10 +30,16 @@ foreach name : [
   model_wraps += '-Wl,--wrap=' + name
 endforeach
 
+# Each run puts the module's variables back, and the trace has a megabyte of them.
+model_sources = []
+foreach source : sources
+  model_sources += import('fs').name(source) == 'trace.c' ? [] : source
+endforeach
+
 # Not optimized, so that every access in the source is checked.
 model_module = shared_module(
   'scenarios',
-  sources,
+  model_sources,
   pool_source,
   pool_check_source,
   'scenarios/apart.c',

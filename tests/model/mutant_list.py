@@ -399,6 +399,9 @@ BY_SCENARIOS_AND_FILE = {
                "ask_each(transfer, try_channel)"),
         change("transfer_with_sleeps", "pass_wakeup_on(transfer, i)", "(void)0"),
     ],
+    ("channel_serves", "runtime/sync/channel_wait.c"): [
+        change("sleep_and_try", "|| waiter.reservation"),
+    ],
     ("channel_wakes", "runtime/sync/agent.c"): [
         change("must_wait_for_message", "== ROTA_EBUSY", "|| true"),
     ],

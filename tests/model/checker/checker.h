@@ -11,7 +11,7 @@
 enum {
   MAX_THREADS = 16, /* in a run; none is reused */
   STACK_SIZE = 256 * 1024,
-  TLS_SIZE = 4096,
+  TLS_SIZE = 128,
   HEAP_SIZE = 1024 * 1024,
 };
 #define NO_DEADLINE UINT64_MAX

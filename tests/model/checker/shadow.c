@@ -12,10 +12,11 @@
 
 enum { WORD = 8, ACCESSES_KEPT = 6, BUCKETS = 1 << 15, POOL_SIZE = 32 * 1024 * 1024 };
 
+/* One word, so that it stays in a register. */
 struct access {
-  uint32_t epoch, site;
-  uint8_t thread, bytes, kind;
+  uint64_t epoch : 24, site : 24, thread : 4, kind : 4, bytes : 8;
 };
+_Static_assert(MAX_THREADS <= 16, "a thread's id must fit");
 
 struct state {
   struct state *next;
@@ -56,7 +57,7 @@ static void *allocate(size_t size) {
   return memset(block, 0, size);
 }
 
-static struct word *word_at(uintptr_t address) {
+static inline struct word *word_at(uintptr_t address) {
   uintptr_t index = address / WORD;
   struct bucket *bucket = &buckets[(index + index / BUCKETS * 1237) % BUCKETS];
   if (bucket->run != this_run)
@@ -80,8 +81,8 @@ static const char *name_of(unsigned kind) {
 
 static void report(const char *what, uintptr_t address, struct access old, struct access new) {
   model_fail("%s at %#zx: %s by thread %u at @%#x, then %s by thread %u at @%#x", what,
-             (size_t)address, name_of(old.kind), old.thread, old.site, name_of(new.kind),
-             new.thread, new.site);
+             (size_t)address, name_of(old.kind), (unsigned)old.thread, (unsigned)old.site,
+             name_of(new.kind), (unsigned)new.thread, (unsigned)new.site);
 }
 
 static bool conflict(struct access a, struct access b) {
@@ -145,8 +146,10 @@ static void use_line(uintptr_t address, struct access new) {
 }
 
 void shadow_access(const volatile void *address, size_t size, unsigned kind) {
-  struct access access = {running->clock.of[running->id], (uint32_t)module_offset(running->site),
-                          (uint8_t)running->id, 0, (uint8_t)kind};
+  struct access access = {.epoch = running->clock.of[running->id] & 0xFFFFFF,
+                          .site = module_offset(running->site) & 0xFFFFFF,
+                          .thread = running->id & 0xF,
+                          .kind = kind & 0xF};
   for (uintptr_t at = (uintptr_t)address, end = at + size; at < end;) {
     uintptr_t count = WORD - at % WORD < end - at ? WORD - at % WORD : end - at;
     access.bytes = (uint8_t)(((1U << count) - 1) << at % WORD);

@@ -63,7 +63,7 @@ static void receive_two(void *channel) {
   receive_one(channel);
 }
 
-SCENARIO(channel_serves_every_sender_and_receiver, 1200) {
+SCENARIO(channel_serves_every_sender_and_receiver, 1000) {
   create(1, model_choose(3));
   unsigned threads[] = {model_spawn(send_two, channels[0]), model_spawn(send_two, channels[0]),
                         model_spawn(receive_two, channels[0])};
@@ -71,7 +71,7 @@ SCENARIO(channel_serves_every_sender_and_receiver, 1200) {
   finish(threads, 3);
 }
 
-SCENARIO(channel_keeps_order_and_may_be_freed_by_its_last_receiver, 800) {
+SCENARIO(channel_keeps_order_and_may_be_freed_by_its_last_receiver, 600) {
   create(1, model_choose(3));
   unsigned sender = model_spawn(send_two, channels[0]);
   for (unsigned i = 0; i < 2; i++) {
@@ -97,7 +97,7 @@ static void receive_until_closed(void *channel) {
   CHECK(error == ROTA_ECLOSED);
 }
 
-SCENARIO(channel_close_wakes_both_sides_and_loses_nothing, 1000) {
+SCENARIO(channel_close_wakes_both_sides_and_loses_nothing, 800) {
   create(1, 1);
   bool receives_late = model_choose(2);
   unsigned threads[] = {
@@ -121,7 +121,7 @@ static void receive_impatiently(void *channel) {
     CHECK(send(channel) == 0);
 }
 
-SCENARIO(channel_receiver_that_gives_up_takes_no_wake_up_with_it, 1000) {
+SCENARIO(channel_receiver_that_gives_up_takes_no_wake_up_with_it, 800) {
   create(1, 1);
   if (model_choose(2))
     CHECK(rota_token_create(&token, NULL) == 0);
@@ -147,7 +147,7 @@ static void receive_from_either(void *arg) {
   }
 }
 
-SCENARIO(channel_receive_any_leaves_no_message_beside_a_sleeper, 1000) {
+SCENARIO(channel_receive_any_leaves_no_message_beside_a_sleeper, 800) {
   create(2, 1);
   unsigned threads[] = {model_spawn(receive_from_either, NULL),
                         model_spawn(receive_one, channels[1]), model_spawn(send_one, channels[0])};
@@ -164,7 +164,7 @@ static void hold_slot_until_received(void *arg) {
 }
 
 /* The first in line is a task whose only slot is held until the others have had their messages. */
-SCENARIO(channel_message_goes_to_a_receiver_that_can_run, 200) {
+SCENARIO(channel_message_goes_to_a_receiver_that_can_run, 150) {
   create(1, 2);
   stage_open(1);
   stage_schedule(receive_one, channels[0]);
@@ -187,7 +187,7 @@ static int handle(void *message, void *handled) {
   return item_task(*(struct item **)message);
 }
 
-SCENARIO(channel_wakes_its_agent_for_each_message_and_for_the_end, 200) {
+SCENARIO(channel_wakes_its_agent_for_each_message_and_for_the_end, 150) {
   unsigned handled = 0;
   rota_task *agent;
   int result;

@@ -73,7 +73,7 @@ static void end(void) {
   rota__deque_destroy(&deque);
 }
 
-SCENARIO(deque_last_jobs_go_to_one_taker, 4000) {
+SCENARIO(deque_last_jobs_go_to_one_taker, 3000) {
   begin(0);
   for (unsigned round = 0; round < 3; round++) {
     push(1 + model_choose(3));
@@ -82,14 +82,14 @@ SCENARIO(deque_last_jobs_go_to_one_taker, 4000) {
   end();
 }
 
-SCENARIO(deque_batch_steal_never_overlaps_a_pop, 4000) {
+SCENARIO(deque_batch_steal_never_overlaps_a_pop, 3000) {
   begin(DEQUE_BUILT_IN + 1);
   drain();
   push(model_choose(DEQUE_BUILT_IN + 2));
   end();
 }
 
-SCENARIO(deque_grows_and_trims_under_thieves, 2000) {
+SCENARIO(deque_grows_and_trims_under_thieves, 1500) {
   begin(model_choose(DEQUE_BUILT_IN));
   for (unsigned round = 0; round < 2; round++) {
     push(DEQUE_BUILT_IN + model_choose(2 * DEQUE_BUILT_IN));
@@ -106,7 +106,7 @@ static void extract(uint32_t depth) {
     item_job_use(&job);
 }
 
-SCENARIO(deque_buried_job_is_extracted_or_stolen, 4000) {
+SCENARIO(deque_buried_job_is_extracted_or_stolen, 3000) {
   begin(model_choose(3));
   for (unsigned round = 0; round < 3; round++) {
     push(1 + model_choose(3));
@@ -116,7 +116,7 @@ SCENARIO(deque_buried_job_is_extracted_or_stolen, 4000) {
 }
 
 /* The thieves come when the ring is about to fill up with holes. */
-SCENARIO(deque_is_packed_under_thieves, 2000) {
+SCENARIO(deque_is_packed_under_thieves, 1500) {
   prepare();
   push(2 + model_choose(2));
   while (deque_owner_size(&deque) < 2 * DEQUE_BUILT_IN) {

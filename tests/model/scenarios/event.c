@@ -41,7 +41,7 @@ static void wait_for_first(void *arg) {
   CHECK(written[0]);
 }
 
-SCENARIO(event_set_wakes_every_waiter, 2000) {
+SCENARIO(event_set_wakes_every_waiter, 1500) {
   create_events();
   unsigned waiter = model_spawn(wait_for_first, NULL);
   unsigned setter = model_spawn(write_and_set, &written[0]);
@@ -49,7 +49,7 @@ SCENARIO(event_set_wakes_every_waiter, 2000) {
   join_and_release(waiter, setter);
 }
 
-SCENARIO(event_may_be_freed_by_the_waiter_that_it_woke, 2000) {
+SCENARIO(event_may_be_freed_by_the_waiter_that_it_woke, 1500) {
   CHECK(rota_event_create(&events[0]) == 0);
   unsigned setter = model_spawn(write_and_set, &written[0]);
   wait_for_first(NULL);
@@ -66,7 +66,7 @@ SCENARIO(event_is_not_touched_by_a_waiter_that_it_has_woken, 100) {
   model_join(waiter);
 }
 
-SCENARIO(event_reset_at_once_still_wakes_those_who_waited, 500) {
+SCENARIO(event_reset_at_once_still_wakes_those_who_waited, 400) {
   create_events();
   unsigned first = model_spawn(wait_for_first, NULL);
   unsigned second = model_spawn(wait_for_first, NULL);
@@ -76,7 +76,7 @@ SCENARIO(event_reset_at_once_still_wakes_those_who_waited, 500) {
   join_and_release(first, second);
 }
 
-SCENARIO(event_timeout_racing_a_set_has_one_outcome, 2000) {
+SCENARIO(event_timeout_racing_a_set_has_one_outcome, 1500) {
   create_events();
   model_allow_idle(2 * MILLISECOND);
   unsigned waiter = model_spawn(wait_for_first, NULL);
@@ -87,7 +87,7 @@ SCENARIO(event_timeout_racing_a_set_has_one_outcome, 2000) {
   join_and_release(waiter, setter);
 }
 
-SCENARIO(event_wait_any_names_one_that_was_set, 2000) {
+SCENARIO(event_wait_any_names_one_that_was_set, 1500) {
   create_events();
   unsigned first = model_spawn(write_and_set, &written[0]);
   unsigned second = model_spawn(write_and_set, &written[1]);
@@ -97,7 +97,7 @@ SCENARIO(event_wait_any_names_one_that_was_set, 2000) {
   join_and_release(first, second);
 }
 
-SCENARIO(event_wait_all_sees_the_last_set, 2000) {
+SCENARIO(event_wait_all_sees_the_last_set, 1500) {
   create_events();
   unsigned first = model_spawn(write_and_set, &written[0]);
   unsigned second = model_spawn(write_and_set, &written[1]);
@@ -119,7 +119,7 @@ static void wait_for_both_in_vain(void *arg) {
   CHECK(rota_event_wait_all(events, 2, model_choose(2)) == ROTA_ETIMEDOUT);
 }
 
-SCENARIO(event_wait_all_needs_them_set_at_one_moment, 2000) {
+SCENARIO(event_wait_all_needs_them_set_at_one_moment, 1500) {
   create_events();
   model_allow_idle(3 * MILLISECOND);
   unsigned setter = model_spawn(set_one_at_a_time, NULL);
@@ -134,7 +134,7 @@ static void wait_for_both(void *arg) {
 }
 
 /* Both were set when the second was seen to be, however soon the first is then reset. */
-SCENARIO(event_wait_all_misses_no_moment_that_another_thread_saw, 1000) {
+SCENARIO(event_wait_all_misses_no_moment_that_another_thread_saw, 800) {
   create_events();
   rota_event_set(events[0]);
   unsigned waiter = model_spawn(wait_for_both, NULL);
@@ -146,7 +146,7 @@ SCENARIO(event_wait_all_misses_no_moment_that_another_thread_saw, 1000) {
   join_and_release(waiter, setter);
 }
 
-SCENARIO(event_wait_all_that_leaves_takes_no_other_with_it, 1000) {
+SCENARIO(event_wait_all_that_leaves_takes_no_other_with_it, 800) {
   create_events();
   model_allow_idle(2 * MILLISECOND);
   unsigned waiter = model_spawn(wait_for_both, NULL);

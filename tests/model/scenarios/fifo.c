@@ -60,11 +60,11 @@ static void consume_beside_producers(void) {
   rota__fifo_destroy(&fifo);
 }
 
-SCENARIO(fifo_keeps_order_across_segments_and_revocations, 4000) {
+SCENARIO(fifo_keeps_order_across_segments_and_revocations, 3000) {
   consume_beside_producers();
 }
 
-SCENARIO(fifo_trim_loses_no_job, 2000) {
+SCENARIO(fifo_trim_loses_no_job, 1500) {
   for (unsigned i = model_choose(4); i < BACKLOG; i++)
     push(&producers[PRODUCERS]);
   drain();
@@ -81,7 +81,7 @@ static void cycle_segments(void *arg) {
   }
 }
 
-SCENARIO(fifo_with_a_job_never_looks_empty, 1000) {
+SCENARIO(fifo_with_a_job_never_looks_empty, 800) {
   push(producers);
   unsigned thread = model_spawn(cycle_segments, NULL);
   for (unsigned i = 0; i < 12; i++)

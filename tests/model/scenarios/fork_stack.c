@@ -101,7 +101,7 @@ static void end(void) {
   rota__deque_destroy(&deque);
 }
 
-SCENARIO(stack_that_is_opened_again_is_not_closed_by_a_slow_thief, 2000) {
+SCENARIO(stack_that_is_opened_again_is_not_closed_by_a_slow_thief, 1500) {
   begin();
   call_thief(is_closing);
   reopen();
@@ -110,7 +110,7 @@ SCENARIO(stack_that_is_opened_again_is_not_closed_by_a_slow_thief, 2000) {
   end();
 }
 
-SCENARIO(stack_record_is_released_and_reused_under_a_thief, 2000) {
+SCENARIO(stack_record_is_released_and_reused_under_a_thief, 1500) {
   begin();
   struct fork *shown = push();
   reopen();
@@ -123,7 +123,7 @@ SCENARIO(stack_record_is_released_and_reused_under_a_thief, 2000) {
 }
 
 /* A joiner forks as it helps with what the thief has forked. */
-SCENARIO(stack_record_is_not_reused_until_it_is_joined, 500) {
+SCENARIO(stack_record_is_not_reused_until_it_is_joined, 400) {
   begin();
   struct fork *fork = push();
   call_thief(is_claimed);
@@ -135,7 +135,7 @@ SCENARIO(stack_record_is_not_reused_until_it_is_joined, 500) {
   end();
 }
 
-SCENARIO(stack_gives_a_joiner_only_its_own_forks, 2000) {
+SCENARIO(stack_gives_a_joiner_only_its_own_forks, 1500) {
   shown_fork.origin = thieves_join = &item_owner;
   begin();
   call_thief(is_closing);

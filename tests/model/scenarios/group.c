@@ -105,15 +105,15 @@ static void race(unsigned limit, unsigned backlog) {
   items_check_all_used();
 }
 
-SCENARIO(group_with_work_is_always_listed, 1500) {
+SCENARIO(group_with_work_is_always_listed, 1200) {
   race(0, model_choose(2));
 }
 
-SCENARIO(group_limit_holds_and_strands_nothing, 1500) {
+SCENARIO(group_limit_holds_and_strands_nothing, 1200) {
   race(1 + model_choose(2), model_choose(3));
 }
 
-SCENARIO(group_outlives_the_runs_claimed_from_it, 200) {
+SCENARIO(group_outlives_the_runs_claimed_from_it, 150) {
   claims_runs = true;
   race(0, 5);
 }

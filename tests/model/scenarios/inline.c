@@ -58,7 +58,7 @@ static void fork_under_thieves(void *arg) {
 }
 
 /* The scheduler has one slot and the thieves are plain threads, so that most steps are the race. */
-SCENARIO(inline_second_half_goes_to_one_taker, 2000) {
+SCENARIO(inline_second_half_goes_to_one_taker, 1500) {
   stage_open(1);
   stage_run(fork_under_thieves);
   stage_close();
@@ -102,7 +102,7 @@ static void fork_under_a_slow_thief(void *arg) {
 }
 
 /* The thief may learn of the fork from the pop of a newer one. */
-SCENARIO(inline_fork_made_after_the_fence_is_seen_whole, 1000) {
+SCENARIO(inline_fork_made_after_the_fence_is_seen_whole, 800) {
   stage_open(1);
   stage_run(fork_under_a_slow_thief);
   stage_close();
@@ -127,7 +127,7 @@ static void run_fork_and_stop(void *arg) {
   CHECK(fork_and_stop(arg) == 0);
 }
 
-SCENARIO(inline_fork_is_stolen_from_an_owner_that_has_stopped, 1000) {
+SCENARIO(inline_fork_is_stolen_from_an_owner_that_has_stopped, 800) {
   item_count = levels_left = 3 + model_choose(FORK_STACK_DEPTH);
   stage_open(2);
   model_allow_idle(SECOND_LOOK_ALLOWANCE);

@@ -33,7 +33,7 @@ static void visit_twice(void *number) {
   }
 }
 
-SCENARIO(lock_excludes_wakes_each_sleeper_and_may_be_freed_at_once, 2000) {
+SCENARIO(lock_excludes_wakes_each_sleeper_and_may_be_freed_at_once, 1500) {
   CHECK(shared = calloc(1, sizeof *shared));
   shared->visits_left = 2 * THREADS;
   run_on_each_thread(visit_twice);
@@ -58,7 +58,7 @@ static void ask_for_the_job(void *number) {
   }
 }
 
-SCENARIO(lock_holder_does_the_job_for_each_request, 3000) {
+SCENARIO(lock_holder_does_the_job_for_each_request, 2000) {
   run_on_each_thread(ask_for_the_job);
   for (unsigned i = 0; i < THREADS; i++)
     CHECK(served[i] == load_relaxed(&asked[i]));
@@ -102,7 +102,7 @@ static void join_and_leave(void *number) {
   }
 }
 
-SCENARIO(lock_of_a_registry_delays_no_join_and_loses_no_leave, 2000) {
+SCENARIO(lock_of_a_registry_delays_no_join_and_loses_no_leave, 1500) {
   run_on_each_thread(join_and_leave);
   CHECK(!load_relaxed(&registry.newest) && load_relaxed(&registry.unreleased) == 0);
 }

@@ -31,14 +31,14 @@ static void ask_twice(void *caller) {
   }
 }
 
-SCENARIO(monitor_misses_no_call, 1000) {
+SCENARIO(monitor_misses_no_call, 800) {
   unsigned other = model_spawn(ask_twice, &callers[1]);
   ask_twice(&callers[0]);
   model_join(other);
   stage_shut_down();
 }
 
-SCENARIO(monitor_is_not_stopped_under_a_user, 600) {
+SCENARIO(monitor_is_not_stopped_under_a_user, 500) {
   CHECK(rota__runtime_enter() == 0);
   rota__runtime_leave();
   unsigned user = model_spawn(ask_twice, &callers[0]);
@@ -69,7 +69,7 @@ static void post_errand(void *arg) {
   rota__runtime_stop_if_unused(0);
 }
 
-SCENARIO(monitor_stays_for_a_chore, 300) {
+SCENARIO(monitor_stays_for_a_chore, 200) {
   model_allow_idle(4 * QUICK_TICK);
   unsigned other = model_spawn(post_errand, &errands[1]);
   post_errand(&errands[0]);
@@ -123,7 +123,7 @@ static void close_timers(void) {
   stage_shut_down();
 }
 
-SCENARIO(timer_that_is_cut_short_fires_at_once_or_never, 1000) {
+SCENARIO(timer_that_is_cut_short_fires_at_once_or_never, 800) {
   struct alarm alarms[2];
   unsigned cutters[2];
   open_timers(0);
@@ -137,7 +137,7 @@ SCENARIO(timer_that_is_cut_short_fires_at_once_or_never, 1000) {
   close_timers();
 }
 
-SCENARIO(timer_is_on_time_whatever_the_monitor_was_waiting_for, 600) {
+SCENARIO(timer_is_on_time_whatever_the_monitor_was_waiting_for, 500) {
   struct alarm alarms[3];
   open_timers(2 * MILLISECOND);
   arm(&alarms[0], SECOND, true);

@@ -42,7 +42,7 @@ static void visit_twice(void *arg) {
     visit(arg);
 }
 
-SCENARIO(mutex_excludes_wakes_each_waiter_and_may_be_freed_at_once, 1500) {
+SCENARIO(mutex_excludes_wakes_each_waiter_and_may_be_freed_at_once, 1200) {
   unsigned threads[VISITORS];
   prepare(2 * VISITORS);
   for (unsigned i = 0; i < VISITORS; i++)
@@ -60,7 +60,7 @@ static void visit_or_time_out(void *arg) {
 }
 
 /* A waiter that was woken, and finds the mutex taken again, leaves with the others unmarked. */
-SCENARIO(mutex_waiter_that_times_out_strands_no_other, 1500) {
+SCENARIO(mutex_waiter_that_times_out_strands_no_other, 1200) {
   prepare(UINT32_MAX);
   CHECK(rota_mutex_lock(&shared->mutex) == 0);
   unsigned threads[] = {model_spawn(visit_or_time_out, NULL), model_spawn(visit, NULL)};
@@ -71,7 +71,7 @@ SCENARIO(mutex_waiter_that_times_out_strands_no_other, 1500) {
   free(shared);
 }
 
-SCENARIO(mutex_is_kept_for_a_waiter_that_has_waited_long, 200) {
+SCENARIO(mutex_is_kept_for_a_waiter_that_has_waited_long, 150) {
   prepare(2);
   CHECK(rota_mutex_lock(&shared->mutex) == 0);
   unsigned waiter = model_spawn(visit, NULL);
@@ -92,7 +92,7 @@ static void hold_slot_until_visits(void *count) {
 }
 
 /* The first in line is a task whose only slot is held until the others have had the mutex. */
-SCENARIO(mutex_goes_to_a_waiter_that_can_run, 200) {
+SCENARIO(mutex_goes_to_a_waiter_that_can_run, 150) {
   static unsigned outsiders = 3;
   prepare(1 + outsiders);
   stage_open(1);
@@ -117,7 +117,7 @@ static void wait_with_the_mutex(void *arg) {
   finish_visit();
 }
 
-SCENARIO(mutex_holder_with_no_slot_borrows_its_waiters_cpu, 200) {
+SCENARIO(mutex_holder_with_no_slot_borrows_its_waiters_cpu, 150) {
   static unsigned both = 2;
   prepare(both);
   CHECK(rota_event_create(&event) == 0);

@@ -62,10 +62,10 @@ static void serve_submitters(void (*submitter)(void *arg), uint64_t idle) {
   rota__room_free(room);
 }
 
-SCENARIO(room_that_comes_free_reaches_a_submitter, 2000) {
+SCENARIO(room_that_comes_free_reaches_a_submitter, 1500) {
   serve_submitters(submit, SUBMITTERS * ROOM_WAIT);
 }
 
-SCENARIO(room_event_is_set_while_there_is_room, 1000) {
+SCENARIO(room_event_is_set_while_there_is_room, 800) {
   serve_submitters(submit_by_event, 0);
 }

@@ -1,6 +1,8 @@
 #include "tests/model/scenarios/stage.h"
 
 #include "runtime/context/block_cache.h"
+#include "runtime/context/trace.h"
+#include "runtime/os/generation.h"
 #include "runtime/os/os.h"
 
 #include <stdlib.h>
@@ -9,6 +11,12 @@ rota_scheduler *scheduler;
 
 static rota_fn main_task;
 static struct latch main_task_returned;
+
+static void start_no_trace(void) {}
+
+AT_LOAD(stand_in_for_the_trace) {
+  rota__tracer.start_from_environment = start_no_trace;
+}
 
 void __real_rota__block_free(struct block_cache *cache, void *block);
 void __wrap_rota__block_free(struct block_cache *cache, void *block);

@@ -37,7 +37,7 @@ static int follow(int result, void *own_item) {
   return item_task(own_item);
 }
 
-SCENARIO(task_end_reaches_waiters_and_continuations, 600) {
+SCENARIO(task_end_reaches_waiters_and_continuations, 500) {
   stage_open(1 + model_choose(2));
   start(compute, (rota_task_options){0});
   unsigned waiter = model_spawn(expect_result, NULL);
@@ -55,7 +55,7 @@ static void complete(void *promise) {
   CHECK(rota_promise_complete(promise, RESULT) == 0);
 }
 
-SCENARIO(task_completed_by_hand_reaches_each_listener, 2000) {
+SCENARIO(task_completed_by_hand_reaches_each_listener, 1500) {
   rota_promise *promise;
   rota_task *all;
   item = item_make();
@@ -72,7 +72,7 @@ SCENARIO(task_completed_by_hand_reaches_each_listener, 2000) {
   rota_task_release(task);
 }
 
-SCENARIO(task_is_either_canceled_or_run, 600) {
+SCENARIO(task_is_either_canceled_or_run, 500) {
   stage_open(1);
   start(compute, (rota_task_options){0});
   model_yield();
@@ -90,7 +90,7 @@ static void cancel_token(void *token) {
   rota_token_cancel(token);
 }
 
-SCENARIO(task_delay_racing_its_token_has_one_outcome, 400) {
+SCENARIO(task_delay_racing_its_token_has_one_outcome, 300) {
   stage_open(1);
   model_allow_idle(3 * MILLISECOND);
   rota_token *token;
@@ -114,7 +114,7 @@ static int start_attached_child(void *arg) {
   return 0;
 }
 
-SCENARIO(task_ends_after_its_attached_child, 500) {
+SCENARIO(task_ends_after_its_attached_child, 400) {
   stage_open(2);
   start(start_attached_child, (rota_task_options){0});
   expect_result(NULL);
@@ -145,7 +145,7 @@ static void release_promised(void) {
     rota_task_release(promised[i]);
 }
 
-SCENARIO(task_that_combines_others_ends_once_or_is_freed_as_they_end, 2000) {
+SCENARIO(task_that_combines_others_ends_once_or_is_freed_as_they_end, 1500) {
   bool needs_all = model_choose(2);
   make_promises();
   unsigned threads[] = {model_spawn(keep_promise, &is_kept[0]),
@@ -166,7 +166,7 @@ static void keep_promise_late(void *flag) {
   keep_promise(flag);
 }
 
-SCENARIO(task_wait_that_times_out_is_not_woken_later, 800) {
+SCENARIO(task_wait_that_times_out_is_not_woken_later, 600) {
   make_promises();
   unsigned keeper = model_spawn(keep_promise_late, &is_kept[0]);
   int error = rota_task_wait(promised[0], 1, NULL);
@@ -194,7 +194,7 @@ static void settle(int result) {
 }
 
 /* It may end first, but its own continuation still comes after the earlier task. */
-SCENARIO(task_continuation_that_is_canceled_does_not_wait_for_its_input, 400) {
+SCENARIO(task_continuation_that_is_canceled_does_not_wait_for_its_input, 300) {
   rota_token *token;
   rota_task *last;
   stage_open(1);
@@ -223,7 +223,7 @@ SCENARIO(task_continuation_that_is_canceled_does_not_wait_for_its_input, 400) {
   stage_close();
 }
 
-SCENARIO(task_that_is_canceled_as_its_delay_begins_ends_at_once, 400) {
+SCENARIO(task_that_is_canceled_as_its_delay_begins_ends_at_once, 300) {
   rota_token *token;
   stage_open(1);
   model_allow_idle(BUSY_LOCK_ALLOWANCE);
@@ -242,7 +242,7 @@ static int note_period(void *runs) {
   return 0;
 }
 
-SCENARIO(task_that_is_canceled_as_its_period_begins_ends_at_once, 200) {
+SCENARIO(task_that_is_canceled_as_its_period_begins_ends_at_once, 150) {
   static struct latch runs;
   stage_open(1);
   model_allow_idle(MILLISECOND + BUSY_LOCK_ALLOWANCE);

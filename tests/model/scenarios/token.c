@@ -33,7 +33,7 @@ static rota_token *any_token(void) {
   return tokens[model_choose(DEPTH)];
 }
 
-SCENARIO(token_that_is_made_during_a_cancel_is_canceled, 1500) {
+SCENARIO(token_that_is_made_during_a_cancel_is_canceled, 1200) {
   rota_token *child;
   rota_token *grandchild;
   create_chain();
@@ -52,14 +52,14 @@ static void cancel_and_look(void *token) {
   CHECK(rota_token_is_canceled(tokens[DEPTH - 1]));
 }
 
-SCENARIO(token_cancel_returns_with_the_subtree_marked_though_another_overlaps, 1000) {
+SCENARIO(token_cancel_returns_with_the_subtree_marked_though_another_overlaps, 800) {
   create_chain();
   unsigned other = model_spawn(cancel_and_look, tokens[model_choose(2)]);
   cancel_and_look(tokens[0]);
   join_and_release(other);
 }
 
-SCENARIO(token_may_be_released_under_its_ancestors_cancel, 1500) {
+SCENARIO(token_may_be_released_under_its_ancestors_cancel, 1200) {
   create_chain();
   unsigned threads[] = {model_spawn(release, tokens[1]), model_spawn(release, tokens[2])};
   rota_token_cancel(tokens[0]);
@@ -74,7 +74,7 @@ static void hear(struct token_listener *listener) {
 }
 
 /* The listener leaks, or is freed twice, unless exactly one side frees it. */
-SCENARIO(token_listener_is_told_or_taken_back, 1500) {
+SCENARIO(token_listener_is_told_or_taken_back, 1200) {
   struct token_listener *listener = malloc(sizeof *listener);
   CHECK(listener);
   listener->canceled = hear;
@@ -92,7 +92,7 @@ static void count_slowly(void *runs) {
   ++*(unsigned *)runs;
 }
 
-SCENARIO(token_callback_has_ended_or_never_starts_once_it_is_unregistered, 1500) {
+SCENARIO(token_callback_has_ended_or_never_starts_once_it_is_unregistered, 1200) {
   rota_token_callback *callbacks[2];
   unsigned runs[2] = {0};
   create_chain();
@@ -128,7 +128,7 @@ static void cancel_and_release(void *token) {
   rota_token_release(token);
 }
 
-SCENARIO(token_callbacks_that_unregister_each_other_both_end, 800) {
+SCENARIO(token_callbacks_that_unregister_each_other_both_end, 600) {
   rota_set_report_handler(count_report, NULL);
   for (unsigned i = 0; i < 2; i++) {
     CHECK(rota_token_create(&tokens[i], NULL) == 0);
@@ -147,7 +147,7 @@ static void release_later(void *token) {
   rota_token_release(token);
 }
 
-SCENARIO(token_may_be_canceled_or_freed_as_its_deadline_passes, 800) {
+SCENARIO(token_may_be_canceled_or_freed_as_its_deadline_passes, 600) {
   unsigned threads[2];
   create_chain();
   rota_token_release(tokens[0]);
@@ -160,7 +160,7 @@ SCENARIO(token_may_be_canceled_or_freed_as_its_deadline_passes, 800) {
   stage_shut_down();
 }
 
-SCENARIO(token_deadline_runs_each_callback_once, 200) {
+SCENARIO(token_deadline_runs_each_callback_once, 150) {
   rota_token_callback *callbacks[2];
   create_chain();
   model_allow_idle(MILLISECOND + BUSY_LOCK_ALLOWANCE);
