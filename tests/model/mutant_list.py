@@ -350,7 +350,8 @@ BY_SCENARIOS_AND_FILE = {
     ],
     ("token_", "runtime/task/token_callback.c"): [
         change("rota_token_register", "load_relaxed(&token->is_canceled)", "false"),
-        change("rota__token_run_callback", "swap_state(callback, CALLBACK_PENDING, CALLBACK_RUNNING)",
+        change("rota__token_run_callback",
+               "swap_state(callback, CALLBACK_PENDING, CALLBACK_RUNNING)",
                "callback->state == CALLBACK_PENDING && (callback->state = CALLBACK_RUNNING)"),
         change("await_or_abandon", "swap_state(callback, CALLBACK_EXAMINED, CALLBACK_AWAITED)",
                "(callback->state = CALLBACK_AWAITED)"),
