@@ -14,25 +14,36 @@
 #define STANDARD_FLOAT_MODE (UINT64_C(0x037F) << 32 | 0x1F80)
 #define FLOAT_STATUS_FLAGS UINT64_C(0x3F) /* MXCSR has these too */
 
-static inline uint16_t x87_control(void) {
-  uint16_t control;
-  __asm__ volatile("fnstcw %0" : "=m"(control));
-  return control;
+/* A mode as the instructions store it. Saving one need not wait for the slow read to finish. */
+struct saved_mode {
+  uint32_t sse;
+  uint16_t x87;
+};
+
+static inline void float_mode_save(struct saved_mode *saved) {
+  __asm__ volatile("stmxcsr %0\n\tfnstcw %1" : "=m"(saved->sse), "=m"(saved->x87));
+}
+
+static inline void float_mode_restore(const struct saved_mode *saved) {
+  uint16_t x87;
+  __asm__ volatile("ldmxcsr %1\n\tfnstcw %0" : "=m"(x87) : "m"(saved->sse));
+  /* An old exception must not trap just because the new mode unmasks it. */
+  if (__builtin_expect(x87 != saved->x87, 0))
+    __asm__ volatile("fnclex\n\tfldcw %0" : : "m"(saved->x87));
+}
+
+static inline uint64_t saved_mode_number(const struct saved_mode *saved) {
+  return (uint64_t)saved->x87 << 32 | saved->sse;
 }
 
 static inline uint64_t float_mode_get(void) {
-  uint32_t sse;
-  __asm__ volatile("stmxcsr %0" : "=m"(sse));
-  return (uint64_t)x87_control() << 32 | sse;
+  struct saved_mode saved;
+  float_mode_save(&saved);
+  return saved_mode_number(&saved);
 }
 
 static inline void float_mode_set(uint64_t mode) {
-  uint32_t sse = (uint32_t)mode;
-  uint16_t control = (uint16_t)(mode >> 32);
-  __asm__ volatile("ldmxcsr %0" : : "m"(sse));
-  /* An old exception must not trap just because the new mode unmasks it. */
-  if (__builtin_expect(x87_control() != control, 0))
-    __asm__ volatile("fnclex\n\tfldcw %0" : : "m"(control));
+  float_mode_restore(&(struct saved_mode){(uint32_t)mode, (uint16_t)(mode >> 32)});
 }
 
 #elif defined(__aarch64__)
@@ -67,6 +78,24 @@ static inline void float_mode_set(uint64_t mode) {
   (void)fesetround((int)mode);
 }
 
+#endif
+
+#ifndef __x86_64__
+struct saved_mode {
+  uint64_t number;
+};
+
+static inline void float_mode_save(struct saved_mode *saved) {
+  saved->number = float_mode_get();
+}
+
+static inline void float_mode_restore(const struct saved_mode *saved) {
+  float_mode_set(saved->number);
+}
+
+static inline uint64_t saved_mode_number(const struct saved_mode *saved) {
+  return saved->number;
+}
 #endif
 
 static inline bool float_modes_match(uint64_t a, uint64_t b) {

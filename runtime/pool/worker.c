@@ -139,12 +139,11 @@ static void hang_back(const struct seat *seat) {
 static void stand_back(struct seat *seat, unsigned ran) {
   if (ran == 0)
     seat_hang_back(seat); /* somebody else got there first */
-  if (ran == 0 && seat->hang_back == LONGEST_HANG_BACK)
-    rota__os_yield(); /* to whoever was preempted with the work in hand */
-  /* One thief on a CPU is enough. Another that rested would be woken again at once; one that
+  /* If it keeps finding nothing, whoever has the work in hand has been preempted, and needs the
+   * CPU. And one thief on a CPU is enough. One that rested would be woken again at once; one that
    * dozes still counts as searching. */
-  if (ran > 0 && seat->hang_back == LONGEST_HANG_BACK &&
-      load_relaxed(&seat->pool->state) >= 2 * POOL_SEARCHER)
+  if (seat->hang_back == LONGEST_HANG_BACK &&
+      (ran == 0 || load_relaxed(&seat->pool->state) >= 2 * POOL_SEARCHER))
     rota__os_doze(2 * LONGEST_HANG_BACK);
   else if (seat->hang_back)
     hang_back(seat);

@@ -22,20 +22,6 @@ static inline void hide_forks_only_in(uint64_t mode) {
     leave_fast_forks();
 }
 
-/* Bracket work that needs `mode`, and sets that again itself. The first returns the caller's. */
-static inline uint64_t nest_float_mode(uint64_t mode) {
-  uint64_t own = float_mode_get();
-  hide_forks_only_in(mode);
-  if (unlikely(!float_modes_match(own, mode)))
-    float_mode_set(mode);
-  return own;
-}
-
-static inline void unnest_float_mode(uint64_t mode, uint64_t own) {
-  if (own != mode)
-    float_mode_set(own);
-}
-
 /* For a waiter's `extend`, if it has left a job in its seat. Returns when to check again, or 0 if
  * it is cornered. */
 uint64_t rota__check_if_cornered(struct waiter *waiter);

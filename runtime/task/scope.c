@@ -16,7 +16,8 @@ struct scope {
   struct frame frame;
   const struct strand *owner;
   uintptr_t origin;
-  uint64_t float_mode; /* the owner's at its first spawn; NO_MODE until then */
+  struct saved_mode float_mode; /* the owner's at its first spawn */
+  bool has_spawned;
   void *apart_from_join[CACHE_LINE / sizeof(void *) - 1];
 
   struct join join;
@@ -27,8 +28,6 @@ struct scope {
   uint32_t first, end; /* of the indices in its local queue at which it has spawned */
 } __attribute__((may_alias));
 
-#define NO_MODE UINT64_MAX
-
 _Static_assert(sizeof(struct scope) <= sizeof(rota_scope), "rota_scope is too small");
 
 /* The caller has the scope's floating-point mode, before and after. */
@@ -37,7 +36,7 @@ static inline bool call_unless_canceled(struct scope *scope, const struct job *j
     return false;
   int result;
   NO_UNWINDING(result = ((rota_task_fn)job->fn)(job->arg));
-  float_mode_set(scope->float_mode);
+  float_mode_restore(&scope->float_mode);
   if (unlikely(result))
     rota__frame_stop(&scope->frame, result);
   return true;
@@ -61,7 +60,7 @@ static void run_stolen(const struct job *job) {
   rota__here.frame = &scope->frame;
   serve(job->owner);
   strand->credit = 0;
-  float_mode_set(scope->float_mode);
+  float_mode_restore(&scope->float_mode);
   struct job next = *job;
   unsigned span = trace_begin("task", "scope");
   do {
@@ -81,7 +80,7 @@ void rota_scope_init(rota_scope *storage, rota_token *token) {
     return;
   struct scope *scope = (struct scope *)storage;
   scope->owner = this_strand();
-  scope->float_mode = NO_MODE;
+  scope->has_spawned = false;
   frame_init_nested(&scope->frame, rota__here.frame, token);
   scope->origin = (uintptr_t)rota__here.serving;
   scope->join.owner.run = run_stolen;
@@ -108,8 +107,16 @@ static inline void note_index(struct scope *scope, uint32_t index) {
 }
 
 static inline void begin_round(struct scope *scope, uint32_t index) {
-  scope->float_mode = float_mode_get();
+  float_mode_save(&scope->float_mode);
+  scope->has_spawned = true;
   scope->first = scope->end = index;
+}
+
+static inline void enter_mode_of(const struct scope *scope, struct saved_mode *own) {
+  float_mode_save(own);
+  float_mode_restore(&scope->float_mode);
+  if (unlikely(rota__here.fork_span))
+    hide_forks_only_in(saved_mode_number(&scope->float_mode));
 }
 
 static int queue_on(rota_scheduler *scheduler, void *arg) {
@@ -128,11 +135,12 @@ static int queue_on(rota_scheduler *scheduler, void *arg) {
 
 static NOINLINE void run_at_once(struct scope *scope, const struct job *job) {
   struct frame *frame = rota__here.frame;
-  uint64_t float_mode = nest_float_mode(scope->float_mode);
+  struct saved_mode own_mode;
+  enter_mode_of(scope, &own_mode);
   rota__here.frame = &scope->frame;
   (void)call_unless_canceled(scope, job);
   rota__here.frame = frame;
-  unnest_float_mode(scope->float_mode, float_mode);
+  float_mode_restore(&own_mode);
   rota__join_finish(&scope->join, 1);
 }
 
@@ -145,7 +153,7 @@ static NOINLINE void spawn_slowly(struct scope *scope, rota_task_fn fn, void *ar
   }
   struct job job = {(job_fn)fn, arg, &scope->join.owner, scope->origin};
   const struct seat *seat = this_thread()->seat;
-  if (scope->float_mode == NO_MODE)
+  if (!scope->has_spawned)
     begin_round(scope, seat ? deque_bottom(&seat->deque) : 0);
   (void)count_spawn(scope);
   if (try_current_scheduler(queue_on, &job) != 0)
@@ -160,7 +168,7 @@ void rota_scope_spawn(rota_scope *storage, rota_task_fn fn, void *arg) {
     spawn_slowly(scope, fn, arg);
     return;
   }
-  if (scope->float_mode == NO_MODE)
+  if (!scope->has_spawned)
     begin_round(scope, deque_bottom(&seat->deque));
   if (count_spawn(scope))
     note_index(scope, deque_bottom(&seat->deque));
@@ -191,7 +199,8 @@ static inline void run_own(struct scope *scope, struct dig *dig) {
   struct frame *frame = rota__here.frame;
   struct rota_context context;
   struct job job;
-  uint64_t float_mode = nest_float_mode(scope->float_mode);
+  struct saved_mode own_mode;
+  enter_mode_of(scope, &own_mode);
   context_begin(rota__here.strand, &context, pool_scheduler(seat->pool));
   rota__here.frame = &scope->frame;
   while (likely(deque_pop_for(&seat->deque, &scope->join.owner, &job)) ||
@@ -203,7 +212,7 @@ static inline void run_own(struct scope *scope, struct dig *dig) {
   }
   rota__here.frame = frame;
   context_end(rota__here.strand, &context);
-  unnest_float_mode(scope->float_mode, float_mode);
+  float_mode_restore(&own_mode);
 }
 
 static inline void complete(struct scope *scope) {
@@ -242,7 +251,7 @@ int rota_scope_wait(rota_scope *storage) {
 
   store_relaxed(&scope->join.state, 0);
   scope->own_count = 0;
-  scope->float_mode = NO_MODE;
+  scope->has_spawned = false;
   int outcome = frame_outcome(&scope->frame);
   if (unlikely(outcome))
     atomic_store(&scope->frame.stop, 0);

@@ -114,12 +114,15 @@ static inline void run_inline_if_local(rota_task *task, struct dig *dig) {
     return;
   KEEP_ERRNO;
   struct rota_context context;
-  uint64_t float_mode = nest_float_mode(seat->pool->float_mode);
+  struct saved_mode own_mode;
+  float_mode_save(&own_mode);
+  float_mode_set(seat->pool->float_mode);
+  hide_forks_only_in(seat->pool->float_mode);
   dig->is_on = false;
   context_begin(strand, &context, pool_scheduler(seat->pool));
   NO_UNWINDING(rota__task_run(task, true));
   context_end(strand, &context);
-  unnest_float_mode(seat->pool->float_mode, float_mode);
+  float_mode_restore(&own_mode);
   seat_heed_signals(seat);
 }
 
