@@ -1,16 +1,9 @@
 /* Each thread's free blocks, and the depot through which batches of them pass. */
 #include "runtime/context/block_cache.h"
 
-#include "groups/base/sanitizers.h"
 #include "runtime/os/lock.h"
 
-#include <stdlib.h>
-
-enum { BATCH = 64, DEPOT_BATCHES = 256 };
-
-struct free_block {
-  struct free_block *next;
-};
+enum { DEPOT_BATCHES = 256 };
 
 /* Under `lock`, which nobody waits for: malloc and free will do instead. */
 static struct {
@@ -53,24 +46,17 @@ static void deposit(struct free_block *batch) {
   free_all(batch);
 }
 
-void *rota__block_alloc(struct block_cache *cache) {
-  if (!cache->blocks) {
-    /* An empty depot is asked again only after a batch's worth from malloc. */
-    if (cache->full_batch || cache->misses++ % BATCH == 0)
-      cache->blocks = cache->full_batch ? cache->full_batch : withdraw();
-    if (!cache->blocks)
-      return malloc(BLOCK_SIZE);
-    *cache = (struct block_cache){.blocks = cache->blocks, .count = BATCH};
-  }
-  struct free_block *block = cache->blocks;
-  cache->blocks = block->next;
-  cache->count--;
-  ASAN_UNPOISON_MEMORY_REGION(block, BLOCK_SIZE);
-  return block;
+bool rota__block_cache_fill(struct block_cache *cache) {
+  /* An empty depot is asked again only after a batch's worth from malloc. */
+  if (cache->full_batch || cache->misses++ % BLOCK_BATCH == 0)
+    cache->blocks = cache->full_batch ? cache->full_batch : withdraw();
+  if (cache->blocks)
+    *cache = (struct block_cache){.blocks = cache->blocks, .count = BLOCK_BATCH};
+  return cache->blocks;
 }
 
 void rota__block_free(struct block_cache *cache, void *block) {
-  if (cache->count == BATCH) {
+  if (cache->count == BLOCK_BATCH) {
     if (cache->full_batch)
       deposit(cache->full_batch);
     *cache = (struct block_cache){.full_batch = cache->blocks};

@@ -4,9 +4,16 @@
 #ifndef ROTA_RUNTIME_CONTEXT_BLOCK_CACHE_H
 #define ROTA_RUNTIME_CONTEXT_BLOCK_CACHE_H
 
-#define BLOCK_SIZE 184
+#include "groups/base/common.h"
+#include "groups/base/sanitizers.h"
 
-struct free_block;
+#include <stdlib.h>
+
+enum { BLOCK_SIZE = 184, BLOCK_BATCH = 64 };
+
+struct free_block {
+  struct free_block *next;
+};
 
 /* One thread's alone. */
 struct block_cache {
@@ -16,7 +23,20 @@ struct block_cache {
   unsigned misses;
 };
 
-void *rota__block_alloc(struct block_cache *cache); /* NULL without memory */
+/* The slow path of block_alloc. Returns whether it has found a batch. */
+bool rota__block_cache_fill(struct block_cache *cache);
+
+/* Returns NULL without memory. */
+static inline void *block_alloc(struct block_cache *cache) {
+  if (unlikely(!cache->blocks) && !rota__block_cache_fill(cache))
+    return malloc(BLOCK_SIZE);
+  struct free_block *block = cache->blocks;
+  cache->blocks = block->next;
+  cache->count--;
+  ASAN_UNPOISON_MEMORY_REGION(block, BLOCK_SIZE);
+  return block;
+}
+
 void rota__block_free(struct block_cache *cache, void *block);
 
 /* Give everything back to malloc. */

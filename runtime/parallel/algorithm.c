@@ -33,7 +33,7 @@ static unsigned width_of(const rota_executor *executor) {
 static int run_main(void *arg) {
   struct algorithm *algorithm = arg;
   algorithm->width = width_of(algorithm->executor);
-  algorithm->float_mode = float_mode_get();
+  float_mode_save(&algorithm->float_mode);
   if (algorithm_proceeds(algorithm, 0))
     algorithm->main(algorithm);
   return 0;

@@ -12,10 +12,10 @@
 struct algorithm {
   struct frame frame;
   void (*main)(struct algorithm *algorithm);
-  size_t grain;            /* the caller's; 0: automatic */
-  rota_executor *executor; /* the caller's; may be NULL */
-  unsigned width;          /* how many bodies can run at once */
-  uint64_t float_mode;     /* the caller's; set again after each call of a body */
+  size_t grain;                 /* the caller's; 0: automatic */
+  rota_executor *executor;      /* the caller's; may be NULL */
+  unsigned width;               /* how many bodies can run at once */
+  struct saved_mode float_mode; /* the caller's; set again after each call of a body */
 };
 
 /* Validates the options, which may be NULL. Returns 0 or ROTA_EINVAL. */

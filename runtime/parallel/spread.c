@@ -6,7 +6,7 @@
  * with costs one fork, and all that no body has been given can be taken, however long a body runs.
  *
  * A chunk cannot be split once its body has it, and other work can get the slot only between two.
- * So chunks are as small as is cheap. They start at one unit and grow to a sliver of the loop,
+ * So chunks are as small as is cheap. They start at a few units and grow to a sliver of the loop,
  * unless that would take longer than a slice. They grow further only while calls are too quick to
  * be worth their overhead, and shrink again as the span runs out. */
 #include "runtime/parallel/algorithm.h"
@@ -28,7 +28,7 @@
 struct plan {
   struct loop loop;
   struct frame *frame;
-  uint64_t float_mode;
+  struct saved_mode float_mode;
   size_t unit;
   size_t units;
   size_t sliver, top_step; /* the usual and the largest chunk, while its span has plenty left */
@@ -108,7 +108,7 @@ static void run_chunk(const struct plan *plan, struct chunk chunk) {
   size_t end = chunk.end == plan->units ? loop->end : loop->begin + chunk.end * plan->unit;
   int result;
   NO_UNWINDING(result = loop->body(loop->begin + chunk.first * plan->unit, end, loop->arg));
-  float_mode_set(plan->float_mode);
+  float_mode_restore(&plan->float_mode);
   if (unlikely(result != 0))
     rota__frame_stop(plan->frame, result);
 }
@@ -143,9 +143,9 @@ static int consume(void *arg) {
   const struct plan *plan = &span->plan;
   bool is_timed = plan->top_step > 1 && plan->units > 1;
   uint64_t timed_at = is_timed ? uv_hrtime() : 0;
-  size_t step = 1;
+  size_t step = smaller(plan->sliver, GROWTH);
   unsigned chunks = 0; /* since then */
-  float_mode_set(plan->float_mode);
+  float_mode_restore(&plan->float_mode);
   for (struct chunk chunk; !is_stopped(plan) && claim_bottom(span, step, &chunk); checkpoint()) {
     run_chunk(plan, chunk);
     chunks++;

@@ -90,7 +90,7 @@ static NOINLINE void go_through(rota_task *ready, const struct callouts *callout
   rota__task_deliver(youngest, ADMIT_NESTED | (callouts->first ? 0 : admission));
 }
 
-void rota__task_publish(rota_task *task, unsigned admission) {
+static NOINLINE void publish_all(rota_task *task, unsigned admission) {
   struct strand *strand = this_strand();
   const struct callout *cause = &task->callout;
   struct callouts callouts;
@@ -100,4 +100,13 @@ void rota__task_publish(rota_task *task, unsigned admission) {
   if (ready)
     go_through(ready, &callouts, admission);
   callouts_resume(strand, &callouts, cause);
+}
+
+void rota__task_publish(rota_task *task, unsigned admission) {
+  uintptr_t none = 0;
+  if (task->fn && !task->parent && !task->done_executor && !load_relaxed(&task->dependents) &&
+      atomic_compare_exchange_strong(&task->dependents, &none, TASK_ENDED))
+    rota_task_release(task); /* there is nobody to tell */
+  else
+    publish_all(task, admission);
 }

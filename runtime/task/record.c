@@ -8,7 +8,7 @@
 #include <string.h>
 
 rota_task *rota__task_make(uint32_t references) {
-  rota_task *task = rota__block_alloc(&this_thread()->blocks);
+  rota_task *task = block_alloc(&this_thread()->blocks);
   if (!task)
     return NULL;
   /* In parts, since gcc clears anything larger with a string instruction that is slow to start. */
