@@ -106,7 +106,8 @@ struct pool {
   /* Copies for those who do not take the lock, written under it. They order nothing. */
   struct {
     _Atomic unsigned held, limit, min, workers, max_workers;
-    _Atomic unsigned may_free_thread; /* see pool_is_out_of_threads */
+    /* Tasks that run or are about to, and so may end; UINT_MAX if a thread can be had anyway. */
+    _Atomic unsigned may_free_thread;
     _Atomic bool is_hungry;
     _Atomic uint64_t stolen, busy_time; /* in seats that have been freed */
   } shown;

@@ -61,8 +61,8 @@ static void count_finished(struct seat *seat) {
 static void end_tenure(struct seat *seat) {
   struct pool *pool = seat->pool;
   struct slot_counts *counts = &pool->counts;
-  /* A sleeper that leaves because there are too many must not lower the limit as it goes, or all
-   * the injected workers would follow it. */
+  /* A sleeper's extra slot goes with it, unless too many are held. Then each one that left would
+   * lower the limit again, until no injected worker remained. */
   if (seat_state(seat) != SEAT_ACTIVE && counts->held <= rota__slot_limit(counts))
     counts->verdict.injected = minus(counts->verdict.injected, 1);
   counts->verdict.injected = least(counts->verdict.injected, holders(counts) - 1);

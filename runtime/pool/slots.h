@@ -1,5 +1,5 @@
 /* The only code that changes a pool's counts or a seat's state. All of it needs the pool's lock,
- * makes no system call, and wakes nobody: dispatch returns orders for that. */
+ * never sleeps, and wakes nobody: dispatch returns orders for that. */
 #ifndef ROTA_RUNTIME_POOL_SLOTS_H
 #define ROTA_RUNTIME_POOL_SLOTS_H
 

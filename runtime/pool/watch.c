@@ -197,7 +197,7 @@ static void end_watch(struct watch *watch, struct pool *pool) {
   store_relaxed(&pool->rotation.overdue_before, 0);
   (void)pool_take_signal(pool, SIGNAL_CATCH_UP | SIGNAL_GIVE_WAY | SIGNAL_STEP_ASIDE);
   LIST_FOR_EACH(link, &pool->in_state[SEAT_VACANT])
-  rota__deque_trim(&seat_of(link)->deque);
+    rota__deque_trim(&seat_of(link)->deque);
 }
 
 /* Needs the lock. Returns the cause of a stall that is to be reported. */

@@ -29,8 +29,8 @@ static void reset_in_child(void) {
 
 RESET_IN_CHILD(reset_in_child)
 
-/* The nap ends only after the post. The other way round, a thread that was preempted in between
- * would have talked everybody else out of posting. */
+/* It posts first and marks the nap as ended second. Otherwise a thread that was preempted between
+ * the two would leave the monitor asleep, with later callers believing it awake. */
 static void wake(void) {
   uint64_t nap = atomic_load(&monitor.nap);
   if (nap % 2 == 0)

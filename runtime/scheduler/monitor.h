@@ -1,8 +1,8 @@
 /* The monitor: one thread for the process, which does what no worker can be relied on for.
  *
  * Its work is a set of duties, each due at some time. All timers wait for it, so a duty does
- * bounded work and never waits for a lock: it tries the lock, and comes back later. With no duty
- * due the monitor sleeps without a timer. */
+ * bounded work and never waits for a lock: it tries the lock, and comes back later. It runs no user
+ * code but the report handler. With no duty due the monitor sleeps without a timer. */
 #ifndef ROTA_RUNTIME_SCHEDULER_MONITOR_H
 #define ROTA_RUNTIME_SCHEDULER_MONITOR_H
 

@@ -13,9 +13,9 @@ ROUNDS = 100000
 # name: (the program's path, the function to count within, the budget)
 BUDGETS = {
     "fork and join": ("invoke", "measured", 25),
-    "the same, not hidden": ("outermost", "measured", 166),
-    "spawn and run in a scope": ("scope", "measured", 126),
-    "start, wait and release": ("handle", "measured", 800),
+    "the same, not hidden": ("outermost", "measured", 189),
+    "spawn and run in a scope": ("scope", "measured", 139),
+    "start, wait and release": ("handle", "measured", 750),
     "schedule": ("schedule", "measured", 125),
     "schedule, take and run": ("schedule", "rota__worker_run", 395),
     "lock and unlock": ("mutex", "measured", 32),

@@ -83,10 +83,10 @@ static unsigned backlog_size(const struct team *team) {
   return (unsigned)(kernel.cpus * WATCHING / team->step);
 }
 
-static void expect_a_third(const struct team *team) {
+static void expect_a_third(const struct team *team, uint64_t watching) {
   let_pass(25 * MILLISECOND);
   uint64_t before = backlog_work;
-  double all = part_of_machine(team, WATCHING) * kernel.cpus * WATCHING;
+  double all = part_of_machine(team, watching) * kernel.cpus * (double)watching;
   double part = (double)(backlog_work - before) / all;
   expect_at_least(part, 0.27, "the backlog's part of the time");
   /* Once slots have moved to the backlog, it is the long work that is passed over. */
@@ -96,7 +96,14 @@ static void expect_a_third(const struct team *team) {
 static void a_backlog_gets_a_third(enum kind kind) {
   struct team *team = busy_team(new_team((rota_policy){0}), kind);
   submit_many(team, backlog_size(team), work_off, NULL);
-  expect_a_third(team);
+  expect_a_third(team, WATCHING);
+}
+
+static void a_backlog_gets_a_third_beside_long_steps(enum kind kind) {
+  struct team *team = new_team((rota_policy){0});
+  team->step = 4 * MILLISECOND;
+  submit_many(busy_team(team, kind), 4 * backlog_size(team), work_off, NULL);
+  expect_a_third(team, 4 * WATCHING);
 }
 
 static void bury_backlog(struct errand *errand) {
@@ -110,7 +117,7 @@ static void a_buried_backlog_gets_a_third(enum kind unused) {
   (void)unused;
   struct team *team = busy_team(new_team((rota_policy){0}), CHAINS);
   (void)await_start(submit(team, bury_backlog, NULL));
-  expect_a_third(team);
+  expect_a_third(team, WATCHING);
 }
 
 /* Giving way costs a thread, so work must not give way to its own pieces. */
@@ -125,6 +132,8 @@ const struct scenario fairness_scenarios[] = {
     SCENARIO(a_woken_task_resumes_soon, .kinds = COMPUTING_KINDS),
     SCENARIO(a_buried_local_task_starts_soon, .kinds = KIND(ENDS) | KIND(CHAINS) | KIND(RALLIES)),
     SCENARIO(a_backlog_gets_a_third, .kinds = COMPUTING_KINDS & ~KIND(YIELDS)),
+    SCENARIO(a_backlog_gets_a_third_beside_long_steps,
+             .kinds = KIND(ENDS) | KIND(CHAINS) | KIND(LOOPS)),
     SCENARIO(a_buried_backlog_gets_a_third),
     SCENARIO(work_alone_fills_the_cpus_with_no_more_threads,
              .kinds = KIND(ENDS) | KIND(FORKS) | KIND(LOOPS) | KIND(SCOPES)),

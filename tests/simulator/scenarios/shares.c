@@ -78,7 +78,7 @@ static void expect_prompt_starts(struct team *team, void (*fn)(struct errand *er
                                  unsigned trials) {
   uint64_t worst = 0;
   for (unsigned i = 0; i < trials; i++) {
-    const struct errand *errand = submit(team, fn, NULL);
+    const struct errand *errand = submit(team, fn, team->scheduler);
     await(&errand->ended_at, 1, "an urgent task");
     worst = later(worst, errand->ended_at - errand->due_at);
     let_pass(random_below(4 * MILLISECOND));
@@ -99,8 +99,8 @@ static void a_higher_one_is_not_delayed(enum kind kind) {
                   "the higher one's part of its share");
 }
 
-/* Nothing here is shared with another task, except what Rota shares behind the scenes. With an
- * argument, it also reads that scheduler's stats. */
+/* Nothing here is shared with another task, except what Rota shares behind the scenes. It also
+ * reads the stats of the scheduler that is its argument. */
 static void use_own_objects(struct errand *errand) {
   rota_token *parent;
   rota_token *child;
@@ -111,8 +111,7 @@ static void use_own_objects(struct errand *errand) {
   rota_token_cancel(parent);
   rota_token_release(child);
   rota_token_release(parent);
-  if (errand->arg)
-    OK(rota_scheduler_stats(errand->arg, &stats));
+  OK(rota_scheduler_stats(errand->arg, &stats));
 }
 
 static void keep_using_own_objects(struct errand *errand) {
