@@ -126,11 +126,15 @@ BY_SCENARIOS_AND_FILE = {
         weaken("take_or_flag", "atomic_compare_exchange", "acquire"),
         change("rota__lock_slowly", "LOCK_HAS_SLEEPERS, LOCK_HAS_SLEEPERS", "0, LOCK_HAS_SLEEPERS"),
     ],
-    ("lock_", "runtime/context/registry.c"): [
-        change("rota__registry_update_and_unlock",
-               "*leaving = inbox_take_all(&registry->leaving); rota__registry_admit(registry);",
-               "*leaving = (rota__registry_admit(registry), inbox_take_all(&registry->leaving));"),
-        change("change", "lock_or_request", "try_lock"),
+    ("lock_of", "runtime/context/registry.c"): [
+        weaken("rota__registry_join", "atomic_compare_exchange"),
+        change("tidy", "lock_or_request", "try_lock"),
+        weaken("tidy", "atomic_load(&registry->readers", "acquire"),
+        change("tidy", "registry->unlinked[1] = registry->unlinked[0];",
+               "*safe_end = registry->unlinked[0]; while (*safe_end) safe_end = &(*safe_end)->next;"
+               "registry->unlinked[1] = NULL;"),
+        change("unlink_entry", "link_newer(newest);"),
+        weaken("rota__registry_end_read", "atomic_load", "acquire"),
     ],
     ("event_", "runtime/context/waiter.c"): [
         weaken("rota__waiter_wake", "atomic_exchange"),
@@ -305,28 +309,38 @@ BY_SCENARIOS_AND_FILE = {
     ],
     ("task_", "runtime/task/task.h"): [
         weaken("task_has_ended", "atomic_load"),
-        weaken("task_mark_awaited", "atomic_fetch_or", "release"),
-    ],
-    ("task_continuation", "runtime/task/task.h"): [
-        change("task_stop_following",
-               "atomic_compare_exchange_strong(&task->inputs->needed, &needed, 0)",
-               "task->inputs->needed == needed && !(task->inputs->needed = 0)"),
+        weaken("task_mark_awaited", "atomic_load"),
     ],
     ("task_", "runtime/task/finish.c"): [
-        weaken("publish", "atomic_exchange", "acquire"),
+        weaken("publish", "atomic_compare_exchange", "acquire"),
+        weaken("publish", "atomic_compare_exchange", "release"),
+        weaken("tell_waiters", "atomic_exchange", "acquire"),
         weaken("child_ended", "atomic_fetch_sub"),
     ],
     ("task_", "runtime/task/wait.c"): [
         change("must_wait_for_end", "task_mark_awaited(node->object)",
                "task_mark_awaited(node->object) || true"),
     ],
-    ("task_", "runtime/task/record.c"): [
-        change("add_to_source", "task_mark_awaited(source)", "task_mark_awaited(source) || true"),
-        change("count_end", "reference_unless_abandoned(dependent)", "++dependent->references"),
-        change("drop_reference", "!(task->flags & IS_COMBINATION) &&"),
-        change("free_inputs", "withdraw(input)", "(void)0"),
-        change("rota__inputs_follow", "task_is_canceled(task)", "false"),
-        change("skip_source", "ended->flags & TASK_IS_CONTINUATION", "false"),
+    ("task_that_combines", "runtime/task/record.c"): [
+        change("drop_reference", "!(task->flags & TASK_IS_COMBINATION) &&"),
+        change("free_inputs", "untie(&input->tie)", "(void)0"),
+    ],
+    ("task_", "runtime/task/ties.c"): [
+        change("tie_to", "task_mark_awaited(source)", "task_mark_awaited(source) || true"),
+        change("rota__dependents_go_on", "reference_unless_abandoned(dependent)",
+               "++dependent->references"),
+    ],
+    ("task_end_starts", "runtime/task/ties.c"): [
+        change("tie_continuation",
+               "atomic_compare_exchange_strong(&source->dependents, &none, (uintptr_t)&task->tie)",
+               "(source->dependents == none && (source->dependents = (uintptr_t)&task->tie))"),
+    ],
+    ("task_continuation", "runtime/task/ties.c"): [
+        change("tie_unless_canceled", "!task_is_canceled(task) &&"),
+        change("rota__task_follow", "!task->frame.token &&"),
+        change("source_behind", "ended->flags & TASK_IS_CONTINUATION", "false"),
+        change("rota__task_stop_following", "task_mark_awaited(task->source)",
+               "!task_has_ended(task->source)"),
     ],
     ("task_", "runtime/task/delay.c"): [
         change("rota__delay_arm", "task_is_canceled(task)", "false"),
@@ -373,7 +387,7 @@ BY_SCENARIOS_AND_FILE = {
         change("lock_slowly", "attempt.mark = MUTEX_MARKED;"),
         change("lock_slowly", "|| is_late)", ")"),
         change("take_or_mark", "!is_free_for(attempt, word) &&"),
-        change("must_wait_for_unlock", "!is_no_slower(holder->thread, waiter)", "false"),
+        change("must_wait_for_unlock", "!is_no_slower(strand_in(word)->thread, waiter)", "false"),
         change("release_to_waiter", "claimed && claimed->reservation", "false"),
         change("release_to_waiter", "claimed ? 0 : (uintptr_t)strand;", "0; if (!claimed) {"
                "mutex->word = 0; wait_list_unlock(&mutex->list.waiters); return true; }"),

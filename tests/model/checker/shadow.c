@@ -10,6 +10,7 @@
 
 #include <string.h>
 
+enum { MOST_ACCESSES = 50000000 }; /* ends a loop that has no switch point */
 enum { WORD = 8, ACCESSES_KEPT = 6, BUCKETS = 1 << 15, POOL_SIZE = 32 * 1024 * 1024 };
 
 /* One word, so that it stays in a register. */
@@ -42,11 +43,11 @@ static struct bucket {
 } buckets[BUCKETS];
 static uint64_t this_run;
 static _Alignas(WORD) char pool[POOL_SIZE];
-static size_t pool_used;
+static size_t pool_used, access_count;
 
 void shadow_reset(void) {
   this_run++;
-  pool_used = 0;
+  pool_used = access_count = 0;
 }
 
 static void *allocate(size_t size) {
@@ -146,6 +147,8 @@ static void use_line(uintptr_t address, struct access new) {
 }
 
 void shadow_access(const volatile void *address, size_t size, unsigned kind) {
+  if (++access_count > MOST_ACCESSES)
+    model_fail("livelock: no end after %d accesses", MOST_ACCESSES);
   struct access access = {.epoch = running->clock.of[running->id] & 0xFFFFFF,
                           .site = module_offset(running->site) & 0xFFFFFF,
                           .thread = running->id & 0xF,

@@ -106,3 +106,18 @@ SCENARIO(lock_of_a_registry_delays_no_join_and_loses_no_leave, 1500) {
   run_on_each_thread(join_and_leave);
   CHECK(!load_relaxed(&registry.newest) && load_relaxed(&registry.unreleased) == 0);
 }
+
+static void read_once(void *arg) {
+  CHECK(!is_listed(arg));
+}
+
+/* Nobody comes later to clear up. */
+SCENARIO(lock_of_a_registry_leaves_the_last_release_to_its_reader, 500) {
+  struct member *member = malloc(sizeof *member);
+  CHECK(member);
+  member->is_whole = true;
+  rota__registry_join(&registry, &member->entry);
+  unsigned reader = model_spawn(read_once, NULL);
+  rota__registry_leave(&registry, &member->entry);
+  model_join(reader);
+}

@@ -183,6 +183,30 @@ static int follow_first_promise(int result, void *own_item) {
   return item_task(own_item);
 }
 
+static void add_continuation(void *arg) {
+  (void)arg;
+  CHECK(rota_task_then(NULL, promised[0], follow_first_promise, item_make(),
+                       on_stage(&(rota_task_options){0})) == 0);
+}
+
+/* A task's only continuation is tied to it with no lock, and any others with one. */
+SCENARIO(task_end_starts_each_of_several_racing_continuations, 200) {
+  stage_open(1 + model_choose(2));
+  make_promises();
+  unsigned threads[] = {model_spawn(add_continuation, NULL), model_spawn(add_continuation, NULL)};
+  if (model_choose(2))
+    stage_schedule(keep_promise, &is_kept[0]);
+  else
+    keep_promise(&is_kept[0]);
+  add_continuation(NULL);
+  model_await(&items_used, 3);
+  keep_promise(&is_kept[1]);
+  model_join(threads[0]);
+  model_join(threads[1]);
+  release_promised();
+  stage_close();
+}
+
 static void cancel_at_once(void *token) {
   rota_token_cancel(token);
 }
