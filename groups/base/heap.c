@@ -49,8 +49,9 @@ static void add_tree(struct heap *heap, struct heap_node *tree) {
     root->child = first->sibling->sibling;
     if (root->child)
       root->child->prev = root;
-    (void)meld(root, meld(first, first->sibling));
-    root->child->melds = melds;
+    struct heap_node *pair = meld(first, first->sibling);
+    pair->melds = melds;
+    (void)meld(root, pair);
   }
 }
 

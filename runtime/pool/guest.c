@@ -23,15 +23,15 @@ static void join(struct thread *thread, struct pool *pool, bool wants_slot) {
   rota__pool_seat_thread(thread, seat, has_slot);
 }
 
-bool rota__guest_sit(struct pool *pool) {
+struct seat *rota__guest_sit(struct pool *pool) {
   struct thread *thread = this_thread();
   if (!may_join(thread, pool))
-    return false;
+    return NULL;
   if (thread->seat && thread->seat->pool == pool)
-    return true;
+    return thread->seat;
   uint32_t state = load_relaxed(&pool->state);
   if (state < POOL_SEARCHER && !(state & POOL_FREE))
-    return false;
+    return NULL;
   join(thread, pool, false);
   return thread->seat;
 }

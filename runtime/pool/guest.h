@@ -7,7 +7,7 @@
 #include "runtime/pool/pool.h"
 
 /* Gives the caller a seat, with no slot, in which to queue jobs; only if a slot is to be had. */
-bool rota__guest_sit(struct pool *pool);
+struct seat *rota__guest_sit(struct pool *pool);
 /* Gives it a seat and a slot. */
 bool rota__guest_enter(struct pool *pool);
 /* Gives back whichever of the two it has. */

@@ -253,7 +253,8 @@ static void ask_market(rota_scheduler *scheduler) {
   }
 }
 
-/* While a scheduler was joining, others may have asked for it in vain, or it may have ended. */
+/* Another thread may have had the CPUs divided, or ended the scheduler, before it was in the
+ * market's list. */
 static bool has_missed_market(const struct pool *pool) {
   return atomic_load(&pool->market.demand) > load_relaxed(&pool->shown.limit) ||
          atomic_load(&pool->state) & POOL_CLOSED;

@@ -160,8 +160,10 @@ static int hand_over(rota_executor *executor, rota_executor *via, const struct c
 
   /* One that is short of stack keeps the job within reach. */
   struct pool *pool = via == rota_scheduler_executor(via->scheduler) ? &via->scheduler->pool : NULL;
-  if (pool && (own_slot(pool) || (!strand_has_stack(rota__here.strand) && rota__guest_sit(pool)))) {
-    struct seat *seat = this_thread()->seat;
+  struct seat *seat = pool ? own_slot(pool) : NULL;
+  if (pool && !seat && !strand_has_stack(rota__here.strand))
+    seat = rota__guest_sit(pool);
+  if (seat) {
     dig = dig_between(deque_bottom(&seat->deque), deque_bottom(&seat->deque) + 1);
     if (!deque_push(&seat->deque, &job))
       return ROTA_ENOMEM;

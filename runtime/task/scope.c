@@ -122,9 +122,9 @@ static inline void enter_mode_of(const struct scope *scope, struct saved_mode *o
 static int queue_on(rota_scheduler *scheduler, void *arg) {
   const struct job *job = arg;
   struct scope *scope = container_of(job->owner, struct scope, join.owner);
-  if (!own_slot(&scheduler->pool) && !rota__guest_sit(&scheduler->pool))
+  struct seat *seat = own_slot(&scheduler->pool);
+  if (!seat && !(seat = rota__guest_sit(&scheduler->pool)))
     return rota__group_submit(&scheduler->default_group.executor, job, 0);
-  struct seat *seat = this_thread()->seat;
   if (scope->owner == rota__here.strand)
     note_index(scope, deque_bottom(&seat->deque));
   if (!deque_push(&seat->deque, job))

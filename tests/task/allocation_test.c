@@ -74,6 +74,7 @@ enum { HIDDEN_FORKS = 10 };
 
 struct hiding {
   size_t forked;
+  bool were_hidden;
   struct latch seconds;
 };
 
@@ -81,8 +82,9 @@ static int hide_forks_and_wait(void *arg) {
   struct hiding *hiding = arg;
   if (hiding->forked++ < HIDDEN_FORKS)
     return rota_invoke(hide_forks_and_wait, hiding, arrive, &hiding->seconds);
-  CHECK(rota_inline_thread.stack_floor != UINTPTR_MAX); /* or the test would prove nothing */
-  await_arrivals(&hiding->seconds, HIDDEN_FORKS);
+  hiding->were_hidden = rota_inline_thread.stack_span != 0;
+  if (hiding->were_hidden)
+    await_arrivals(&hiding->seconds, HIDDEN_FORKS);
   return 0;
 }
 
@@ -101,9 +103,13 @@ static int fill_the_local_queue_and_hide_forks(void *hiding) {
 
 static void hidden_forks_of_a_waiter_are_stolen_without_memory_to_show_them(void **state) {
   (void)state;
+  /* The monitor may ask for the forks at any time, and a round in which it did proves nothing. */
   struct hiding hiding = {0};
-  CHECK_OK(rota_invoke(fill_the_local_queue_and_hide_forks, &hiding, return_arg, NULL));
-  CHECK_EQUAL(latch_count(&hiding.seconds), HIDDEN_FORKS);
+  for (uint64_t start = now_ms(); !hiding.were_hidden && CHECK(now_ms() - start < patience_ms());) {
+    hiding = (struct hiding){0};
+    CHECK_OK(rota_invoke(fill_the_local_queue_and_hide_forks, &hiding, return_arg, NULL));
+    CHECK_EQUAL(latch_count(&hiding.seconds), HIDDEN_FORKS);
+  }
 }
 
 static void spawn_without_memory_still_runs_the_task(void **state) {
