@@ -154,8 +154,12 @@ struct seat *rota__seat_occupy(struct pool *pool, struct thread *thread, bool is
 }
 
 bool rota__seat_enter(struct seat *seat) {
-  if (!take_slot(seat->pool))
+  if (!take_slot(seat->pool)) {
+    /* It will wait for its jobs, and a scan may have missed the last push (see pool.h). */
+    if (seat_has_jobs(seat))
+      rota__seats_list(&seat->pool->seats, seat, LISTED_FRESH);
     return false;
+  }
   seat->was_victim = false;
   begin_tenure(seat);
   return true;
