@@ -154,23 +154,10 @@ bool rota__visit_take(struct visit *visit, struct job *job, struct deque *runs) 
   return taken;
 }
 
-static bool should_stand_back(const struct visit *visit, const struct rotation *rotation) {
-  return visit->is_at_tail && load_relaxed(&rotation->listed) <= 1;
-}
-
-static bool may_stay(const struct visit *visit, const struct rotation *rotation, bool move_on) {
-  if (!visit->group || should_stand_back(visit, rotation))
-    return false;
-  bool listed = load_relaxed(&visit->group->state) & GROUP_LISTED;
-  if (move_on && load_relaxed(&rotation->listed) > (listed ? 1 : 0))
-    return false;
-  return listed || visit->has_place;
-}
-
-static NOINLINE bool take_from_next_group(struct visit *visit, struct rotation *rotation,
-                                          bool move_on, struct job *job, struct deque *runs) {
+bool rota__visit_next_group(struct visit *visit, struct rotation *rotation, bool move_on,
+                            struct job *job, struct deque *runs) {
   rota__visit_pause(visit);
-  bool stands_back = should_stand_back(visit, rotation);
+  bool stands_back = visit_stands_back(visit, rotation);
   visit->is_at_tail = false;
   for (unsigned left = stands_back ? 0 : atomic_load(&rotation->listed); left > 0; left--) {
     struct group *group = rota__rotation_next(rotation, move_on ? visit->group : NULL);
@@ -181,10 +168,4 @@ static NOINLINE bool take_from_next_group(struct visit *visit, struct rotation *
       return true;
   }
   return false;
-}
-
-bool rota__visit_next(struct visit *visit, struct rotation *rotation, bool move_on, struct job *job,
-                      struct deque *runs) {
-  return (likely(may_stay(visit, rotation, move_on)) && rota__visit_take(visit, job, runs)) ||
-         take_from_next_group(visit, rotation, move_on, job, runs);
 }

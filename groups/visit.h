@@ -38,9 +38,30 @@ void rota__visit_pause(struct visit *visit);
 /* Takes the visited group's next task. `runs`, if not NULL, is where a run may go. */
 bool rota__visit_take(struct visit *visit, struct job *job, struct deque *runs);
 
+static inline bool visit_stands_back(const struct visit *visit, const struct rotation *rotation) {
+  return visit->is_at_tail && load_relaxed(&rotation->listed) <= 1;
+}
+
+static inline bool visit_may_stay(const struct visit *visit, const struct rotation *rotation,
+                                  bool move_on) {
+  if (!visit->group || visit_stands_back(visit, rotation))
+    return false;
+  bool listed = load_relaxed(&visit->group->state) & GROUP_LISTED;
+  if (move_on && load_relaxed(&rotation->listed) > (listed ? 1 : 0))
+    return false;
+  return listed || visit->has_place;
+}
+
+/* The slow path of visit_next. */
+bool rota__visit_next_group(struct visit *visit, struct rotation *rotation, bool move_on,
+                            struct job *job, struct deque *runs);
+
 /* Takes the next task of the rotation: from the visited group while it has any, unless
  * `move_on`, else from the next group in order. */
-bool rota__visit_next(struct visit *visit, struct rotation *rotation, bool move_on, struct job *job,
-                      struct deque *runs);
+static inline bool visit_next(struct visit *visit, struct rotation *rotation, bool move_on,
+                              struct job *job, struct deque *runs) {
+  return (likely(visit_may_stay(visit, rotation, move_on)) && rota__visit_take(visit, job, runs)) ||
+         rota__visit_next_group(visit, rotation, move_on, job, runs);
+}
 
 #endif

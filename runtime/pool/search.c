@@ -7,19 +7,6 @@
 /* Tasks in a row from one overdue group. Moving on costs more than a tiny task does. */
 enum { LONGEST_DETOUR = 16 };
 
-/* For a job from a deque. One that was claimed in a run brings a reference on its group. */
-static enum search_result found_in_deque(struct seat *seat, struct found *found) {
-  found->group = job_claimed_from(&found->job);
-  if (seat->stay.has_place)
-    rota__visit_pause(&seat->stay);
-  if (found->group) {
-    bool stays = found->group == seat->stay.group;
-    rota__visit_move(stays ? &seat->stay : &seat->detour.visit, found->group);
-    seat->detour.is_on |= !stays;
-  }
-  return FOUND_JOB;
-}
-
 /* Takes the oldest job, and perhaps more to go in the thief's own deque, which is then empty. */
 static NOINLINE bool steal(struct seat *thief, struct seat *victim, bool takes_more,
                            struct job *job) {
@@ -49,7 +36,7 @@ static bool steal_hidden_first(struct seat *thief, struct seat *victim, bool tak
   return true;
 }
 
-static NOINLINE bool steal_from_orphans(struct seat *seat, struct job *job) {
+bool rota__steal_from_orphans(struct seat *seat, struct job *job) {
   struct pool *pool = seat->pool;
   for (struct seat *orphan; (orphan = atomic_load(&pool->seats.newest_orphan));) {
     if (steal_hidden_first(seat, orphan, true, job))
@@ -73,7 +60,7 @@ static bool last_steal_paid(struct seat *seat) {
   return paid;
 }
 
-static NOINLINE bool steal_from_victims(struct seat *seat, struct job *job) {
+bool rota__steal_from_victims(struct seat *seat, struct job *job) {
   bool comes_from_loot = seat->loot_pays_at;
   if (comes_from_loot && !last_steal_paid(seat))
     return false;
@@ -177,8 +164,8 @@ static bool take_urgent(struct seat *seat, struct found *found) {
   return found_in_deque(seat, found) == FOUND_JOB;
 }
 
-static NOINLINE enum search_result heed_signals(struct seat *seat, bool may_cede,
-                                                struct found *found) {
+enum search_result rota__search_heed_signals(struct seat *seat, bool may_cede,
+                                             struct found *found) {
   struct pool *pool = seat->pool;
   bool stays = return_from_detour(seat);
   seat->detour.jobs_before = deque_owner_size(&seat->deque);
@@ -200,26 +187,4 @@ static NOINLINE enum search_result heed_signals(struct seat *seat, bool may_cede
     end_detour(seat);
   }
   return may_cede && load_relaxed(&pool->signals) >= SIGNAL_READY ? FOUND_RIVAL : FOUND_NOTHING;
-}
-
-enum search_result rota__search(struct seat *seat, bool may_cede, struct found *found) {
-  struct pool *pool = seat->pool;
-  if (unlikely(load_relaxed(&pool->signals) & ~SIGNAL_GIVE_WAY || seat->detour.is_on)) {
-    enum search_result result = heed_signals(seat, may_cede, found);
-    if (result != FOUND_NOTHING)
-      return result;
-  }
-  if (deque_owner_size(&seat->deque) > 0 && rota__deque_pop(&seat->deque, &found->job))
-    return found_in_deque(seat, found);
-  if (unlikely(load_relaxed(&pool->seats.newest_orphan)) && steal_from_orphans(seat, &found->job))
-    return found_in_deque(seat, found);
-  bool move_on = pool->policy->protocol == ROTA_FORWARD_PROGRESS;
-  if (rota__visit_next(&seat->stay, &pool->rotation, move_on, &found->job, &seat->deque)) {
-    found->group = seat->stay.group;
-    seat->hang_back = 0;
-    if (unlikely(deque_owner_size(&seat->deque) > 0))
-      seat_announce(seat); /* the rest of a run */
-    return FOUND_JOB;
-  }
-  return steal_from_victims(seat, &found->job) ? found_in_deque(seat, found) : FOUND_NOTHING;
 }

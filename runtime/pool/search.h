@@ -26,7 +26,46 @@ static inline void seat_hang_back(struct seat *seat) {
   seat->hang_back = seat->hang_back ? earlier(2 * seat->hang_back, LONGEST_HANG_BACK) : MISS_TIME;
 }
 
+/* For a job from a deque. One that was claimed in a run brings a reference on its group. */
+static inline enum search_result found_in_deque(struct seat *seat, struct found *found) {
+  found->group = job_claimed_from(&found->job);
+  if (seat->stay.has_place)
+    rota__visit_pause(&seat->stay);
+  if (found->group) {
+    bool stays = found->group == seat->stay.group;
+    rota__visit_move(stays ? &seat->stay : &seat->detour.visit, found->group);
+    seat->detour.is_on |= !stays;
+  }
+  return FOUND_JOB;
+}
+
+/* The slow paths of search. */
+enum search_result rota__search_heed_signals(struct seat *seat, bool may_cede, struct found *found);
+bool rota__steal_from_orphans(struct seat *seat, struct job *job);
+bool rota__steal_from_victims(struct seat *seat, struct job *job);
+
 /* With `may_cede` false, never FOUND_RIVAL. */
-enum search_result rota__search(struct seat *seat, bool may_cede, struct found *found);
+static inline enum search_result search(struct seat *seat, bool may_cede, struct found *found) {
+  struct pool *pool = seat->pool;
+  if (unlikely(load_relaxed(&pool->signals) & ~SIGNAL_GIVE_WAY || seat->detour.is_on)) {
+    enum search_result result = rota__search_heed_signals(seat, may_cede, found);
+    if (result != FOUND_NOTHING)
+      return result;
+  }
+  if (deque_owner_size(&seat->deque) > 0 && rota__deque_pop(&seat->deque, &found->job))
+    return found_in_deque(seat, found);
+  if (unlikely(load_relaxed(&pool->seats.newest_orphan)) &&
+      rota__steal_from_orphans(seat, &found->job))
+    return found_in_deque(seat, found);
+  bool move_on = pool->policy->protocol == ROTA_FORWARD_PROGRESS;
+  if (visit_next(&seat->stay, &pool->rotation, move_on, &found->job, &seat->deque)) {
+    found->group = seat->stay.group;
+    seat->hang_back = 0;
+    if (unlikely(deque_owner_size(&seat->deque) > 0))
+      seat_announce(seat); /* the rest of a run */
+    return FOUND_JOB;
+  }
+  return rota__steal_from_victims(seat, &found->job) ? found_in_deque(seat, found) : FOUND_NOTHING;
+}
 
 #endif

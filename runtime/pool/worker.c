@@ -99,7 +99,7 @@ static enum step run_tasks(struct worker *worker) {
   worker->ran = 0;
   for (bool may_cede = true;;) {
     struct found found;
-    enum search_result result = rota__search(worker->seat, may_cede, &found);
+    enum search_result result = search(worker->seat, may_cede, &found);
     may_cede = result != FOUND_RIVAL;
     if (likely(result == FOUND_JOB))
       run_job(worker, &found);

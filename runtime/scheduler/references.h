@@ -30,9 +30,11 @@ static inline void undo_leftovers(struct strand *strand) {
 static inline void task_returned(void) {
   struct strand *strand = rota__here.strand;
   const struct rota_context *context = strand->context;
-  if (unlikely(context->runs_other_work))
-    return;
-  undo_leftovers(strand);
+  if (unlikely(context->runs_other_work | context->is_dirty)) {
+    if (context->runs_other_work)
+      return;
+    rota__context_tidy(strand);
+  }
   if (likely(rota__here.slot))
     counter_add(&rota__here.slot->completed, 1);
   else if (context->home)

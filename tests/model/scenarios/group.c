@@ -61,7 +61,7 @@ static void work(unsigned most, bool in_runs) {
   if (in_runs)
     make_room_for_runs(&runs);
   bool move_on = model_choose(2);
-  while (most-- > 0 && rota__visit_next(&visit, &rotation, move_on, &job, &runs)) {
+  while (most-- > 0 && visit_next(&visit, &rotation, move_on, &job, &runs)) {
     run(visit.group, &job);
     visit.collisions = in_runs ? 20 : 0;
     while (rota__deque_pop(&runs, &job)) {
