@@ -27,10 +27,18 @@ static enum spin_poll poll_with_slot(void *arg, uint64_t spun_ns) {
   const struct brief_wait *wait = arg;
   if (wait->is_ready(wait->arg))
     return SPIN_DONE;
-  /* A large tree of forks always has an overdue one. */
-  if (load_relaxed(&wait->seat->pool->signals) & ~SIGNAL_OVERDUE(BACKLOG_LOCAL))
+  uint32_t signals = load_relaxed(&wait->seat->pool->signals);
+  /* A large tree of forks always has an overdue one, and overdue work does not give way to more. */
+  uint32_t ignored = load_relaxed(&wait->seat->detour.is_catching_up)
+                         ? SIGNAL_CATCH_UP | SIGNAL_GIVE_WAY
+                         : SIGNAL_OVERDUE(BACKLOG_LOCAL);
+  if (signals % SIGNAL_READY & ~ignored)
     return SPIN_GIVE_UP;
-  return spun_ns >= SHORT_SPIN && holds_up_work(wait->seat) ? SPIN_FAILED : SPIN_AGAIN;
+  /* Not at once for a woken task, or two with brief waits would hand the slot to and fro for good.
+   */
+  return spun_ns >= SHORT_SPIN && (signals >= SIGNAL_READY || holds_up_work(wait->seat))
+             ? SPIN_FAILED
+             : SPIN_AGAIN;
 }
 
 static bool spin_with_slot(struct seat *seat, bool (*is_ready)(void *arg), void *arg) {
