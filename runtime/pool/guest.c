@@ -25,12 +25,10 @@ static void join(struct thread *thread, struct pool *pool, bool wants_slot) {
 
 struct seat *rota__guest_sit(struct pool *pool) {
   struct thread *thread = this_thread();
-  if (!may_join(thread, pool))
-    return NULL;
   if (thread->seat && thread->seat->pool == pool)
     return thread->seat;
   uint32_t state = load_relaxed(&pool->state);
-  if (state < POOL_SEARCHER && !(state & POOL_FREE))
+  if (!may_join(thread, pool) || (state < POOL_SEARCHER && !(state & POOL_FREE)))
     return NULL;
   join(thread, pool, false);
   return thread->seat;

@@ -24,8 +24,13 @@ int rota__task_submit(rota_task *task, unsigned admission) {
   return executor->type->submit(executor, &job, admission);
 }
 
-static void call_done(rota_task *task, struct frame *frame) {
-  uint64_t float_mode = float_mode_get();
+/* For the thread that is running the task. Reading the mode is slow. */
+static uint64_t float_mode_of(const rota_task *task) {
+  const rota_scheduler *scheduler = task->frame.executor->scheduler;
+  return scheduler ? scheduler->pool.float_mode : float_mode_get();
+}
+
+static void call_done(rota_task *task, struct frame *frame, uint64_t float_mode) {
   frame->outer = rota__here.frame;
   rota__here.frame = frame;
   task->done(load_relaxed(&task->result), task->arg);
@@ -93,8 +98,7 @@ static NOINLINE int call_by_name(const rota_task *task) {
 }
 
 int rota__task_call(rota_task *task) {
-  const rota_scheduler *scheduler = task->frame.executor->scheduler;
-  uint64_t float_mode = scheduler ? scheduler->pool.float_mode : float_mode_get();
+  uint64_t float_mode = float_mode_of(task);
   struct frame *outer = task->frame.outer = rota__here.frame;
   rota__here.frame = &task->frame;
   int result = task->name || is_tracing() ? call_by_name(task) : call(task);
@@ -108,7 +112,7 @@ void rota__task_end(rota_task *task, int result, unsigned admission) {
   rota_executor *held = task->flags & TASK_IS_PERIODIC ? task->frame.executor : NULL;
   if (end_body(task, result)) {
     if (task->done && !task->done_executor) {
-      call_done(task, &task->frame);
+      call_done(task, &task->frame, float_mode_of(task));
       undo_leftovers(rota__here.strand);
     }
     rota__task_publish(task, admission);
@@ -160,7 +164,7 @@ static void run_step(const struct job *job) {
   if (likely(task->step == STEP_BODY)) {
     rota__task_run(task, false);
   } else if (task->step == STEP_FINISH) {
-    call_done(task, &task->frame);
+    call_done(task, &task->frame, float_mode_of(task));
     undo_leftovers(rota__here.strand);
     rota__task_publish(task, 0);
   } else {
@@ -184,7 +188,7 @@ static void go_on_here(rota_task *task, int error) {
     return;
   if (task->done && (task->step == STEP_DONE || !task->done_executor)) {
     struct frame frame = {.root = &frame, .token = task->frame.token};
-    call_done(task, task->step == STEP_DONE ? &frame : &task->frame);
+    call_done(task, task->step == STEP_DONE ? &frame : &task->frame, float_mode_get());
   }
   if (task->step == STEP_DONE)
     rota_task_release(task);
