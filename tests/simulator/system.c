@@ -167,9 +167,16 @@ bool REPLACE(rota__os_sem_wait_until)(uv_sem_t *semaphore, uint64_t deadline) {
   return true;
 }
 
-void REPLACE(rota__os_sleep_on)(_Atomic uint32_t *word, uint32_t value) {
+void __real_rota__lock_slowly(struct lock *lock);
+
+/* Even a spin counts, since the holder could just as well have been preempted. */
+void REPLACE(rota__lock_slowly)(struct lock *lock) {
   if (rota__here.strand && rota__here.strand->thread->is_monitor)
     fail_run("the monitor waits for a lock");
+  __real_rota__lock_slowly(lock);
+}
+
+void REPLACE(rota__os_sleep_on)(_Atomic uint32_t *word, uint32_t value) {
   kernel_charge(CALL_COST);
   if (*word == value)
     (void)kernel_block(word, NEVER);
