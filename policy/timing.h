@@ -18,11 +18,13 @@
 /* About one system call that involves another CPU. A thread with better things to do spins no
  * longer than this. */
 #define SHORT_SPIN (4 * MICROSECOND)
+/* The longest that a thief hangs back. It is under a wake-up, so hanging back beats sleeping. */
+#define LONGEST_HANG_BACK (32 * MICROSECOND)
 /* About what it takes to wake a thread on an idle CPU. A spin that ends sooner has won. */
 #define SPIN_LIMIT (50 * MICROSECOND)
-/* Several such wake-ups. A submitter gives a full queue this long to become half empty, since
- * waking for each free place would cost more than short tasks do. */
-#define ROOM_WAIT (200 * MICROSECOND)
+/* Several such wake-ups. What happens no more often than this can afford a system call: waking a
+ * submitter for a queue's room, sampling a long sleeper, or sleeping between two tasks. */
+#define FEW_WAKEUPS (200 * MICROSECOND)
 
 /* What the manual promises. */
 

@@ -20,8 +20,6 @@ struct found {
 /* A steal costs its victim several cache misses, which is more than tiny tasks are worth. So a
  * thief whose loot did not last, or who lost the race for it, hangs back before it looks again,
  * for twice as long each time. The victim's queue meanwhile grows, and with it the next loot. */
-#define LONGEST_HANG_BACK (128 * MISS_TIME)
-
 static inline void seat_hang_back(struct seat *seat) {
   seat->hang_back = seat->hang_back ? earlier(2 * seat->hang_back, LONGEST_HANG_BACK) : MISS_TIME;
 }

@@ -64,7 +64,7 @@ static void choose(struct sample *sample, const struct watch *watch, struct pool
   choose_seats(sample, &pool->in_state[SEAT_ACTIVE], UINT64_MAX, !watch->is_on);
   choose_seats(sample, &pool->in_state[SEAT_NAPPING], UINT64_MAX, false);
   choose_seats(sample, &pool->in_state[SEAT_ASLEEP],
-               (now - watch->ticked_at) / ROOM_WAIT + 1 + watch->sleepers_to_sample, false);
+               (now - watch->ticked_at) / FEW_WAKEUPS + 1 + watch->sleepers_to_sample, false);
   choose_lock_holders(sample, &pool->in_state[SEAT_LOCKED_OUT]);
 }
 
@@ -236,7 +236,7 @@ static const char *act_on(const struct sample *sample, struct watch *watch, stru
                                   .load = sample->load,
                                   .woken = sample->woken,
                                   .awake = is_contended ? sample->runnable - sample->working : 0,
-                                  .lag = counts->seats[SEAT_ASLEEP] * ROOM_WAIT};
+                                  .lag = counts->seats[SEAT_ASLEEP] * FEW_WAKEUPS};
   rota__injection_tick(&watch->injection, counts, &facts, &verdict);
   verdict.hooks_are_overdue = now - watch->moved_at >= STUCK_AFTER;
   rota__slots_take_verdict(pool, verdict,

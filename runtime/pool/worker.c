@@ -207,7 +207,7 @@ static enum step sleep_until_needed(struct worker *worker) {
   }
   if (!is_woken && !park_until(worker, retire_at) && !retire(worker))
     (void)park_until(worker, NEVER);
-  worker->slept_long = uv_hrtime() > now + 2 * ROOM_WAIT;
+  worker->slept_long = uv_hrtime() > now + 2 * FEW_WAKEUPS;
   return seat_state(worker->seat) == SEAT_LEAVING ? STEP_LEAVE : STEP_CLAIM;
 }
 

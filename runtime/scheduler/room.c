@@ -93,8 +93,8 @@ static void let_queue_drain(struct room *room, uint64_t deadline) {
 }
 
 void rota__room_await(struct room *room, uint64_t since, uint64_t deadline) {
-  if (uv_hrtime() < since + ROOM_WAIT)
-    let_queue_drain(room, earlier(deadline, since + ROOM_WAIT));
+  if (uv_hrtime() < since + FEW_WAKEUPS)
+    let_queue_drain(room, earlier(deadline, since + FEW_WAKEUPS));
   if (!is_full_or_reserved(room))
     return;
   struct waiter waiter;

@@ -139,25 +139,29 @@ class Workshop:
         return failure
 
 
-def main(build, word=""):
-    mutants = [mutant for mutant in MUTANTS if word in mutant.name]
-    with tempfile.TemporaryDirectory() as directory:
-        workshop = Workshop(Path(build).resolve(), Path(directory))
+def judge_all(all_mutants, judge, word):
+    """Judges those that have the word in their names, and returns the exit status."""
 
-        def is_caught(mutant):
-            try:
-                failure = workshop.judge(mutant)
-            except MutantError as error:
-                print(f"FAILED {mutant.name}\n    {error}", flush=True)
-                return False
-            if word:
-                print(f"caught {mutant.name}\n    {failure[:140]}", flush=True)
-            return True
+    def is_caught(mutant):
+        try:
+            failure = judge(mutant)
+        except MutantError as error:
+            print(f"FAILED {mutant.name}\n    {error}", flush=True)
+            return False
+        if word:
+            print(f"caught {mutant.name}\n    {failure[:140]}", flush=True)
+        return True
 
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            caught = sum(pool.map(is_caught, mutants))
+    mutants = [mutant for mutant in all_mutants if word in mutant.name]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        caught = sum(pool.map(is_caught, mutants))
     print(f"{caught} passed, {len(mutants) - caught} failed")
     return 0 if mutants and caught == len(mutants) else 1
+
+
+def main(build, word=""):
+    with tempfile.TemporaryDirectory() as directory:
+        return judge_all(MUTANTS, Workshop(Path(build).resolve(), Path(directory)).judge, word)
 
 
 if __name__ == "__main__":

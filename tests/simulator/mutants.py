@@ -7,19 +7,17 @@ Only errors are listed; with WORD, so is how each mutant was caught.
 """
 
 import json
-import os
 import shlex
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.dont_write_bytecode = True
 sys.path[:0] = [str(ROOT), str(ROOT / "tests/model")]
 from tests.model.mutant_list import Mutant  # noqa: E402
-from tests.model.mutants import MutantError, mutate, run  # noqa: E402
+from tests.model.mutants import MutantError, judge_all, mutate, run  # noqa: E402
 
 SIMULATOR = "tests/simulator/simulator"
 OBJECTS = "tests/simulator/libsimulated_rota.a.p"
@@ -82,7 +80,7 @@ BY_FILE = {
         ("mixes", "give_up_slot", "seat->pool->counts.held--", ""),
     ],
     "runtime/pool/watch.c": [
-        ("threads/injection_goes", "choose", "(now - watch->ticked_at) / ROOM_WAIT", "9999"),
+        ("threads/injection_goes", "choose", "(now - watch->ticked_at) / FEW_WAKEUPS", "9999"),
         ("threads/an_idle", "act_on", "end_watch(watch, pool)", ""),
         ("threads/injection_grows", "act_on", "|| has_replaced_nappers", ""),
         ("fairness/a_buried", "sample_seat", "ENOUGH_NEWCOMERS", "~0U"),
@@ -131,22 +129,7 @@ def judge(mutant, build):
 def main(build, word=""):
     build = Path(build).resolve()
     run(["ninja", SIMULATOR], build)
-
-    def is_caught(mutant):
-        try:
-            failure = judge(mutant, build)
-        except MutantError as error:
-            print(f"FAILED {mutant.name}\n    {error}", flush=True)
-            return False
-        if word:
-            print(f"caught {mutant.name}\n    {failure}", flush=True)
-        return True
-
-    mutants = [mutant for mutant in MUTANTS if word in mutant.name]
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        caught = sum(pool.map(is_caught, mutants))
-    print(f"{caught} passed, {len(mutants) - caught} failed")
-    return 0 if mutants and caught == len(mutants) else 1
+    return judge_all(MUTANTS, lambda mutant: judge(mutant, build), word)
 
 
 if __name__ == "__main__":

@@ -63,7 +63,7 @@ static void serve_submitters(void (*submitter)(void *arg), uint64_t idle) {
 }
 
 SCENARIO(room_that_comes_free_reaches_a_submitter, 1500) {
-  serve_submitters(submit, SUBMITTERS * ROOM_WAIT);
+  serve_submitters(submit, SUBMITTERS * FEW_WAKEUPS);
 }
 
 SCENARIO(room_event_is_set_while_there_is_room, 800) {
