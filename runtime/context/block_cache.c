@@ -8,8 +8,11 @@ enum { DEPOT_BATCHES = 256 };
 /* Under `lock`, which nobody waits for: malloc and free will do instead. */
 static struct {
   struct lock lock;
-  unsigned count;
-  struct free_block *batches[DEPOT_BATCHES];
+  unsigned count, drops;
+  struct deposit {
+    struct free_block *batch;
+    const struct block_cache *kept_for; /* only compared; NULL: anybody */
+  } deposits[DEPOT_BATCHES];
 } depot;
 
 static void reset_in_child(void) {
@@ -27,39 +30,55 @@ static void free_all(struct free_block *block) {
   }
 }
 
-static struct free_block *withdraw(void) {
+/* With no `cache`, it takes any. */
+static struct free_block *withdraw(const struct block_cache *cache) {
   if (!try_lock(&depot.lock))
     return NULL;
-  struct free_block *batch = depot.count > 0 ? depot.batches[--depot.count] : NULL;
+  struct free_block *batch = NULL;
+  for (struct deposit *at = depot.deposits + depot.count; !batch && at > depot.deposits;) {
+    at--;
+    if (!cache || !at->kept_for || at->kept_for == cache) {
+      batch = at->batch;
+      *at = depot.deposits[--depot.count];
+    }
+  }
   unlock(&depot.lock);
   return batch;
 }
 
-static void deposit(struct free_block *batch) {
+/* A full depot drops a batch in rotation, or those kept for idle threads would block it for good.
+ */
+static void deposit(struct deposit made) {
+  struct free_block *dropped = made.batch;
   if (try_lock(&depot.lock)) {
-    if (depot.count < DEPOT_BATCHES) {
-      depot.batches[depot.count++] = batch;
-      batch = NULL;
-    }
+    bool is_full = depot.count == DEPOT_BATCHES;
+    struct deposit *at = &depot.deposits[is_full ? depot.drops++ % DEPOT_BATCHES : depot.count++];
+    dropped = is_full ? at->batch : NULL;
+    *at = made;
     unlock(&depot.lock);
   }
-  free_all(batch);
+  free_all(dropped);
 }
 
-bool rota__block_cache_fill(struct block_cache *cache) {
-  /* An empty depot is asked again only after a batch's worth from malloc. */
-  if (cache->full_batch || cache->misses++ % BLOCK_BATCH == 0)
-    cache->blocks = cache->full_batch ? cache->full_batch : withdraw();
-  if (cache->blocks)
-    *cache = (struct block_cache){.blocks = cache->blocks, .count = BLOCK_BATCH};
-  return cache->blocks;
+void rota__block_cache_fill(struct block_cache *cache) {
+  if (cache->full_batch) {
+    cache->blocks = cache->full_batch;
+    cache->full_batch = NULL;
+  } else {
+    cache->blocks = withdraw(cache);
+    cache->taken += cache->taken < DEPOT_BATCHES;
+    cache->from_malloc = cache->blocks ? 0 : BLOCK_BATCH;
+  }
+  cache->count = cache->blocks ? BLOCK_BATCH : 0;
 }
 
 void rota__block_free(struct block_cache *cache, void *block) {
   if (cache->count == BLOCK_BATCH) {
-    if (cache->full_batch)
-      deposit(cache->full_batch);
-    *cache = (struct block_cache){.full_batch = cache->blocks};
+    if (cache->full_batch) {
+      deposit((struct deposit){cache->full_batch, cache->taken > 0 ? cache : NULL});
+      cache->taken -= cache->taken > 0;
+    }
+    *cache = (struct block_cache){.full_batch = cache->blocks, .taken = cache->taken};
   }
   struct free_block *freed = block;
   freed->next = cache->blocks;
@@ -75,6 +94,6 @@ void rota__block_cache_clear(struct block_cache *cache) {
 }
 
 void rota__block_depot_clear(void) {
-  for (struct free_block *batch; (batch = withdraw());)
+  for (struct free_block *batch; (batch = withdraw(NULL));)
     free_all(batch);
 }

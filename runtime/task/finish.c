@@ -41,14 +41,17 @@ static void publish(rota_task *task, rota_task **ready) {
   }
   if (word & TASK_IS_AWAITED)
     tell_waiters(task, ready);
-  else if (word)
+  bool passes_reference = word && !(word & TASK_IS_AWAITED);
+  if (passes_reference)
     prepend(ready, container_of(tie_at(word), rota_task, tie));
   if (task->parent)
     child_ended(task->parent, load_relaxed(&task->result), ready);
   if (task->done_executor) {
+    if (passes_reference)
+      rota_task_reference(task);
     task->step = STEP_DONE;
     rota__task_deliver(task, 0);
-  } else {
+  } else if (!passes_reference) {
     rota_task_release(task);
   }
 }

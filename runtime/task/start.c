@@ -38,10 +38,8 @@ static int offer(rota_executor *executor, void *arg) {
 
 static int admit(rota_task *task, const struct request *request) {
   const rota_task_options *options = request->options;
-  if ((task->source = request->after)) {
-    rota_task_reference(task->source);
+  if ((task->source = request->after))
     task->step = STEP_INPUTS;
-  }
   int error = options->delay_ms || request->period_ms || (request->after && task->frame.token)
                   ? rota__delay_create(task, options->delay_ms, request->period_ms)
                   : 0;
@@ -50,7 +48,9 @@ static int admit(rota_task *task, const struct request *request) {
     error = rota__offer_when_room(task->frame.executor, options->room_timeout_ms, offer, task);
   if (error && task->delay)
     rota__delay_end(task);
-  if (!error && waits && rota__task_is_due(task))
+  if (error)
+    task->source = NULL;
+  else if (waits && !(task->source && rota__task_tie(task)) && rota__task_is_due(task))
     rota__task_deliver(task, ADMIT_NESTED);
   return error;
 }

@@ -71,7 +71,7 @@ struct rota_task {
   struct wait_list waiters; /* its lock is the task's; its generation is the one that made it */
   _Atomic uintptr_t dependents;
   union { /* changed under the lock */
-    /* A continuation's, referenced. A canceled one keeps it for its own continuations. */
+    /* A continuation's, until it has run. A canceled one keeps it for its own continuations. */
     rota_task *source;
     struct inputs *inputs; /* a combination's, until it ends */
   };
@@ -112,6 +112,8 @@ static inline bool task_mark_awaited(rota_task *task) {
   while (!(word & (TASK_ENDED | TASK_IS_AWAITED)) &&
          !atomic_compare_exchange_weak(&task->dependents, &word, word | TASK_IS_AWAITED)) {
   }
+  if (word && !(word & (TASK_ENDED | TASK_IS_AWAITED)))
+    rota_task_reference(task); /* for its lone continuation; see ties.c */
   return word != TASK_ENDED;
 }
 
@@ -155,7 +157,9 @@ int rota__inputs_await(rota_task *task, rota_task *const *sources, size_t count)
 /* Then gives it its result, and lets go of them. */
 void rota__inputs_conclude(rota_task *task);
 
-/* Makes a continuation wait for its source, at first or when one has ended. Returns whether it need
+/* Comes first for a continuation. Returns whether that was enough to make it wait. */
+bool rota__task_tie(rota_task *task);
+/* Makes it wait for its source, if not, or when one has ended. Returns whether it need
  * not, so that the caller still has its next step. */
 bool rota__task_follow(rota_task *task);
 /* For a canceled one. Returns 1 if it was waiting, and the caller now has its next step, or else 0.

@@ -1,7 +1,8 @@
 /* Tasks that wait for other tasks.
  *
- * A task's only continuation is tied to it with one swap, and found with another. Anything more
- * marks the task as awaited, and its list then changes only under its lock. Whoever takes a
+ * A task's lone continuation is tied to it with one swap, and found with another. It takes no
+ * reference, and inherits the task's own when that ends. Anything more marks the task as awaited;
+ * then each dependent has a reference, and the list changes only under the lock. Whoever takes a
  * continuation out of the list has its next step: the source's end, or a cancel.
  *
  * A dependent's lock is taken before its source's. */
@@ -100,45 +101,64 @@ static rota_task *source_behind(const rota_task *ended) {
   return source;
 }
 
-void rota__task_skip_ended(rota_task *task) {
-  for (rota_task *ended; (ended = task->source) && task_has_ended(ended);) {
-    if (task->step == STEP_INPUTS)
-      task->earlier_result = load_relaxed(&ended->result);
-    task->step = STEP_BODY;
-    lock(&task->waiters.lock);
-    task->source = source_behind(ended);
-    task->is_tied = false;
-    unlock(&task->waiters.lock);
-    rota_task_release(ended);
-  }
+/* Once it has started, only a wait that has the lock already can be looking at its source. */
+static bool may_be_looked_at(rota_task *task) {
+  return atomic_load(&task->stage) != TASK_STARTED || atomic_load(&task->waiters.lock.word);
 }
 
-/* Once it is tied, the task may run and be freed. */
-static bool tie_continuation(rota_task *task) {
-  rota_task *source = task->source;
-  uintptr_t none = 0;
-  task->is_tied = true;
-  store_relaxed(&task->tie.next, TASK_IS_AWAITED);
-  task->tie.link = &source->dependents;
-  return atomic_compare_exchange_strong(&source->dependents, &none, (uintptr_t)&task->tie) ||
-         tie_to(source, &task->tie, 0);
+static void take_result(rota_task *task) {
+  if (task->step == STEP_INPUTS)
+    task->earlier_result = load_relaxed(&task->source->result);
+  task->step = STEP_BODY;
+}
+
+void rota__task_skip_ended(rota_task *task) {
+  for (rota_task *ended; (ended = task->source) && task_has_ended(ended);) {
+    take_result(task);
+    bool locks = may_be_looked_at(task);
+    if (locks)
+      lock(&task->waiters.lock);
+    task->source = source_behind(ended);
+    task->is_tied = false;
+    if (locks)
+      unlock(&task->waiters.lock);
+    rota_task_release(ended);
+  }
 }
 
 /* A cancel marks the task and then takes its lock, so it finds the task tied or is seen here. */
 static NOINLINE bool tie_unless_canceled(rota_task *task) {
   rota_task_reference(task);
   lock(&task->waiters.lock);
-  bool is_tied = !task_is_canceled(task) && tie_continuation(task);
+  bool is_tied = task->is_tied = !task_is_canceled(task) && tie_to(task->source, &task->tie, 0);
   unlock(&task->waiters.lock);
   rota_task_release(task);
   return is_tied;
 }
 
-bool rota__task_follow(rota_task *task) {
+bool rota__task_tie(rota_task *task) {
+  rota_task *source = task->source;
+  uintptr_t none = 0;
   /* Only a token can cancel a task before the call that starts it has returned. */
-  if (task->step == STEP_INPUTS && !task->frame.token && !task_has_ended(task->source) &&
-      tie_continuation(task))
-    return false;
+  if (!task->frame.token && !(source->flags & TASK_IS_COMBINATION)) {
+    task->is_tied = true;
+    store_relaxed(&task->tie.next, TASK_IS_AWAITED);
+    task->tie.link = &source->dependents;
+    if (atomic_compare_exchange_strong(&source->dependents, &none, (uintptr_t)&task->tie))
+      return true;
+    task->is_tied = false;
+  }
+  rota_task_reference(source);
+  return false;
+}
+
+bool rota__task_follow(rota_task *task) {
+  const rota_task *source = task->source;
+  /* Letting go of it is cheaper after the start. */
+  if (task_has_ended(source) && !(source->flags & TASK_IS_CONTINUATION && source->source)) {
+    take_result(task);
+    return true;
+  }
   for (rota__task_skip_ended(task); task->source && !task_is_canceled(task);
        rota__task_skip_ended(task))
     if (tie_unless_canceled(task))
@@ -147,7 +167,7 @@ bool rota__task_follow(rota_task *task) {
 }
 
 int rota__task_stop_following(rota_task *task) {
-  if (!(task->flags & TASK_IS_CONTINUATION))
+  if (!(task->flags & TASK_IS_CONTINUATION) || atomic_load(&task->stage) != TASK_CANCELED)
     return 0;
   if (!thread_lock_or_refuse(&task->waiters.lock))
     return ROTA_EBUSY;

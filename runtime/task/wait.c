@@ -21,7 +21,9 @@ static void note_inputs(struct upstream *upstream, rota_task *task) {
     return;
   lock(&task->waiters.lock);
   const struct inputs *inputs = task->flags & TASK_IS_ALL ? task->inputs : NULL;
-  for (size_t i = inputs ? inputs->count : 1; i > 0 && upstream->count < MOST_TASKS_NOTED; i--) {
+  /* The stage is read after the lock is taken, and a task that has started does the reverse. */
+  size_t count = inputs ? inputs->count : atomic_load(&task->stage) == TASK_PENDING;
+  for (size_t i = count; i > 0 && upstream->count < MOST_TASKS_NOTED; i--) {
     rota_task *source = inputs ? inputs->each[i - 1].source : task->source;
     if (source && !task_has_ended(source))
       rota_task_reference(upstream->tasks[upstream->count++] = source);

@@ -310,6 +310,7 @@ BY_SCENARIOS_AND_FILE = {
     ("task_", "runtime/task/task.h"): [
         weaken("task_has_ended", "atomic_load"),
         weaken("task_mark_awaited", "atomic_load"),
+        change("task_mark_awaited", "rota_task_reference(task)", "(void)0"),
     ],
     ("task_", "runtime/task/finish.c"): [
         weaken("publish", "atomic_compare_exchange", "acquire"),
@@ -331,13 +332,13 @@ BY_SCENARIOS_AND_FILE = {
                "++dependent->references"),
     ],
     ("task_end_starts", "runtime/task/ties.c"): [
-        change("tie_continuation",
+        change("rota__task_tie",
                "atomic_compare_exchange_strong(&source->dependents, &none, (uintptr_t)&task->tie)",
                "(source->dependents == none && (source->dependents = (uintptr_t)&task->tie))"),
     ],
     ("task_continuation", "runtime/task/ties.c"): [
         change("tie_unless_canceled", "!task_is_canceled(task) &&"),
-        change("rota__task_follow", "!task->frame.token &&"),
+        change("rota__task_tie", "!task->frame.token &&"),
         change("source_behind", "ended->flags & TASK_IS_CONTINUATION", "false"),
         change("rota__task_stop_following", "task_mark_awaited(task->source)",
                "!task_has_ended(task->source)"),
