@@ -4,6 +4,8 @@
 
 #include <pthread.h>
 #include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -119,10 +121,27 @@ static void every_task_starts_while_a_pthread_mutexs_holder_waits(void **state U
 
 /* Child processes. */
 
+/* The most threads that were seen to be runnable, other than the programs. */
+static atomic_long other_load;
+
+static void note_other_load(void) {
+  char text[128] = "";
+  FILE *file = fopen("/proc/loadavg", "re");
+  CHECK(file && fgets(text, sizeof text, file) && fclose(file) == 0);
+  char *field = text;
+  for (int averages = 0; averages < 3; averages++)
+    (void)strtod(field, &field);
+  long load = strtol(field, NULL, 10) - (long)scene.meter.inside;
+  for (long most = other_load;
+       load > most && !atomic_compare_exchange_weak(&other_load, &most, load);) {
+  }
+}
+
 static void run_a_busy_program(void *unused) {
   char *arguments[] = {"sh", "-c", "i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done", NULL};
   pid_t child = 0;
   int status = 0;
+  note_other_load();
   meter_enter(&scene.meter);
   if (CHECK_OK(posix_spawn(&child, "/bin/sh", NULL, NULL, arguments, environ)))
     CHECK(waitpid(child, &status, 0) == child && status == 0);
@@ -130,15 +149,15 @@ static void run_a_busy_program(void *unused) {
   finish(unused);
 }
 
-/* With the machine's own CPU count, since the programs must really fill the CPUs. The margin is
- * wide because on a loaded machine more programs do get more done. */
+/* With the machine's own CPU count, since the programs must really fill the CPUs. Rota may keep up
+ * a load that others had put on the machine. */
 static void workers_that_wait_for_busy_programs_start_no_crowd(void **state UNUSED) {
   size_t cpus = rota_cpu_count();
   scene.scheduler = new_scheduler(NULL);
   schedule_many(scene.scheduler, 40 * cpus, run_a_busy_program);
   for (size_t tenth = 1; tenth <= 10; tenth++)
     assert_true(latch_wait(&scene.finished, 4 * cpus * tenth));
-  assert_in_range(scene.meter.peak, 1, 16 * cpus);
+  assert_in_range(scene.meter.peak, 1, 16 * cpus + (size_t)other_load);
 }
 
 int main(int argc, char **argv) {

@@ -17,7 +17,8 @@ foreach name : [
   'wakeups',
 ]
   program = executable(name + '_test', name + '_test.c', link_with: [load, scene], dependencies: test_support_dep)
-  test(name, program, suite: 'isolation', timeout: 300)
+  # How many threads Rota adds depends on the machine's load.
+  test(name, program, suite: 'isolation', timeout: 300, is_parallel: name != 'crowds')
 endforeach
 
 program = executable(
