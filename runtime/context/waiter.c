@@ -48,19 +48,21 @@ void rota__waiter_wake(struct waiter *waiter) {
     notify_all(callbacks);
 }
 
+/* The wait may be for what the callouts that it holds up would do, so a long one passes them on. */
 static void park_until_woken(struct waiter *waiter, struct wait_reason reason) {
-  struct thread *thread = waiter->strand->thread;
-  while (unlikely(rota__callouts_are_held_up(waiter->strand)) &&
-         uv_hrtime() + STUCK_AFTER < waiter->deadline) {
-    if (rota__thread_park(thread, uv_hrtime() + STUCK_AFTER, reason))
+  struct strand *strand = waiter->strand;
+  for (uint64_t deadline = waiter->deadline;;) {
+    uint64_t until = unlikely(rota__callouts_are_held_up(strand))
+                         ? earlier(deadline, uv_hrtime() + STUCK_AFTER)
+                         : deadline;
+    if (rota__thread_park(strand->thread, until, reason))
       return;
-    rota__callouts_pass_on(waiter->strand);
-  }
-  for (uint64_t deadline = waiter->deadline; !rota__thread_park(thread, deadline, reason);) {
-    if (waiter->extend && (deadline = waiter->extend(waiter)))
-      continue;
-    waiter_release(waiter, ROTA_ETIMEDOUT);
-    deadline = NEVER;
+    if (until < deadline || (waiter->extend && (deadline = waiter->extend(waiter)))) {
+      rota__callouts_pass_on(strand);
+    } else {
+      waiter_release(waiter, ROTA_ETIMEDOUT);
+      deadline = NEVER;
+    }
   }
 }
 

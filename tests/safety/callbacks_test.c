@@ -349,6 +349,47 @@ static void work_inside_submit_may_wait_for_work_that_is_yet_to_be_submitted(voi
   rota_executor_release(executor);
 }
 
+struct relay {
+  struct gate started, next_ran;
+};
+
+static int spin_until_next_has_run(void *arg) {
+  struct relay *relay = arg;
+  gate_open(&relay->started);
+  gate_spin(&relay->next_ran);
+  return 0;
+}
+
+/* The scope's task has the only slot, so its owner waits without looking in its own queue. */
+static int wait_for_next_in_a_scope(int result UNUSED, void *arg) {
+  struct relay *relay = arg;
+  rota_scope scope;
+  rota_scope_init(&scope, NULL);
+  rota_scope_spawn(&scope, spin_until_next_has_run, relay);
+  gate_wait(&relay->started);
+  return rota_scope_wait(&scope);
+}
+
+static int open_gate_after(int result, void *gate) {
+  gate_open(gate);
+  return result;
+}
+
+static void scope_inside_submit_may_wait_for_work_that_is_yet_to_be_submitted(void **state UNUSED) {
+  struct relay relay = {0};
+  rota_executor *executor = new_executor(run_work_at_once, NULL, NULL);
+  rota_promise *promise;
+  rota_task *earlier = new_promise(&promise);
+  rota_task_options options = {.executor = executor};
+  rota_task *first = continue_task(earlier, wait_for_next_in_a_scope, &relay, &options);
+  rota_task *next = continue_task(earlier, open_gate_after, &relay.next_ran, &options);
+  keep_promise(promise, 0);
+  CHECK_OK(await_task(first));
+  CHECK_OK(await_task(next));
+  rota_task_release(earlier);
+  rota_executor_release(executor);
+}
+
 #define TEST_ON(test, label, ...) TEST_WITH(test, label, (&(struct occasion){__VA_ARGS__}))
 #define TEST_AT_EACH_PLACE(test, label, ...)                                                       \
   TEST_ON(test, label "/submit", IN_SUBMIT, __VA_ARGS__),                                          \
@@ -375,6 +416,7 @@ int main(int argc, char **argv) {
       TEST(executors_callbacks_leave_the_callers_errno_alone),
       TEST(done_of_a_refused_task_may_not_wait_for_it),
       TEST(work_inside_submit_may_wait_for_work_that_is_yet_to_be_submitted),
+      TEST_WITH_WORKERS(scope_inside_submit_may_wait_for_work_that_is_yet_to_be_submitted, 1),
   };
   return RUN_TESTS(tests, argc, argv);
 }
