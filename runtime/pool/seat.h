@@ -46,12 +46,13 @@ struct seat {
 
   /* The occupant's alone, but any thread may read the atomic ones. They order nothing. */
   _Atomic uint64_t completed, stolen;
-  _Atomic uint64_t pieces;                   /* boundaries that it has reached inside tasks */
-  _Atomic(const struct group *) working_for; /* whose task it is running; never followed */
-  int64_t holds;                             /* taken minus dropped, since it was given a slot */
-  struct visit stay;                         /* the group that it is working through */
-  uint64_t loot_pays_at;                     /* 0 once its last steal has been judged */
-  uint64_t hang_back;                        /* see search.h */
+  _Atomic uint64_t pieces; /* boundaries that it has reached inside tasks */
+  /* The group whose task it is running, or NULL; the seat itself for a worker between tasks. */
+  _Atomic(const void *) working_for;
+  int64_t holds;         /* taken minus dropped, since it was given a slot */
+  struct visit stay;     /* the group that it is working through */
+  uint64_t loot_pays_at; /* 0 once its last steal has been judged */
+  uint64_t hang_back;    /* see search.h */
   unsigned next_victim;
 
   /* Likewise, about a task that it took out of the usual order. */

@@ -143,6 +143,7 @@ struct seat *rota__seat_occupy(struct pool *pool, struct thread *thread, bool is
   struct seat *seat = seat_of(vacant->prev);
   seat->thread = thread;
   seat->is_worker = is_worker;
+  store_relaxed(&seat->working_for, is_worker ? seat : NULL);
   if (is_worker) {
     pool->counts.starting--;
     begin_tenure(seat);

@@ -9,6 +9,7 @@ enum { MOST_LOCK_HOLDERS = 16, ENOUGH_NEWCOMERS = 32 };
 
 struct sample {
   struct seat *seats;
+  unsigned count;
   struct lock_holder lock_holders[MOST_LOCK_HOLDERS]; /* the latest first, each once */
   unsigned lock_holder_count;
 
@@ -78,7 +79,9 @@ static void sample_seat(struct sample *sample, struct seat *seat, uint64_t now) 
   /* Where tasks hand their slots on, every holder is new at each tick, and reading all their states
    * would hold the next tick up. So once many newcomers were running, the rest are taken to be. */
   bool is_newcomer = !before.sampled_at;
-  if (is_newcomer && sample->newcomers_running >= ENOUGH_NEWCOMERS)
+  /* Between tasks a worker sleeps only for another that was preempted, as its replacement would. */
+  if ((is_newcomer && sample->newcomers_running >= ENOUGH_NEWCOMERS) ||
+      load_relaxed(&seat->working_for) == seat)
     found.state = THREAD_RUNNABLE;
   else if (needs_state)
     found.state = rota__os_thread_state(watch->thread);
@@ -105,6 +108,7 @@ static void take_sample(struct sample *sample, struct watch *watch, const struct
   bool has_sleeper = false;
   for (struct seat *seat = sample->seats; seat; seat = seat->watch.next_sampled) {
     sample_seat(sample, seat, now);
+    sample->count++;
     has_sleeper |= seat->watch.sleep.sleeps;
   }
   /* Where some have woken, more may have. */
@@ -257,9 +261,11 @@ static uint64_t next_tick(const struct watch *watch, const struct sample *sample
   uint64_t interval = earlier(later(began - watch->eventful_at, QUICK_TICK), TICK);
   if (sample->runnable == 0 && watch->backlog_at == began)
     interval = later(interval, pause_after(began - later(watch->moved_at, watch->eventful_at)));
-  /* Sampling hundreds of threads must not take a CPU. */
+  /* Sampling hundreds of threads must not take a CPU. If a few took long, the monitor was
+   * preempted. */
   uint64_t now = uv_hrtime();
-  return now + later(interval, earlier(4 * (now - began), STUCK_AFTER));
+  uint64_t rest = earlier(4 * (now - began), sample->count * FEW_WAKEUPS);
+  return now + later(interval, earlier(rest, STUCK_AFTER));
 }
 
 uint64_t rota__watch_tick(struct watch *watch, struct pool *pool, unsigned cpus, uint64_t now,

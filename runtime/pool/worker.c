@@ -89,7 +89,7 @@ static void run_job(struct worker *worker, const struct found *found) {
   store_relaxed(&seat->working_for, found->group);
   found->job.owner->run(&found->job);
   float_mode_set(pool->float_mode);
-  store_relaxed(&seat->working_for, NULL);
+  store_relaxed(&seat->working_for, seat);
   worker->ran++;
   if (unlikely(deque_has_excess(&seat->deque)))
     age_ring(worker);
