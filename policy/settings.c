@@ -5,14 +5,15 @@
 
 #include "policy/timing.h"
 
-enum { DEFAULT_MAX_THREADS = 10000 };
+enum { DEFAULT_MAX_THREADS = 10000, DEFAULT_MAX_FIBERS = 1 << 20, DEFAULT_FIBER_STACK = 256 << 10 };
 
 static bool enums_are_valid(const rota_policy *policy) {
   int priority = (int)policy->priority;
   bool is_level = priority >= ROTA_PRIORITY_IDLE && priority <= ROTA_PRIORITY_HIGHEST;
   return (is_level || priority == ROTA_PRIORITY_INHERIT) &&
          (unsigned)policy->protocol <= ROTA_FORWARD_PROGRESS &&
-         (unsigned)policy->spin <= ROTA_SPIN_ALWAYS;
+         (unsigned)policy->spin <= ROTA_SPIN_ALWAYS &&
+         (policy->kind == ROTA_THREADS || (policy->kind == ROTA_FIBERS && CAN_SWITCH_STACKS));
 }
 
 int rota__policy_validate(const rota_policy *policy) {
@@ -52,6 +53,14 @@ uint64_t rota__policy_retire_after_ms(const rota_policy *policy) {
 size_t rota__policy_stack_size(const rota_policy *policy) {
   size_t size = policy->stack_size;
   return size && size < ROTA_MIN_STACK_SIZE ? ROTA_MIN_STACK_SIZE : size;
+}
+
+unsigned rota__policy_max_fibers(const rota_policy *policy) {
+  return policy->max_fibers ? policy->max_fibers : DEFAULT_MAX_FIBERS;
+}
+
+size_t rota__policy_fiber_stack_size(const rota_policy *policy) {
+  return policy->stack_size ? rota__policy_stack_size(policy) : DEFAULT_FIBER_STACK;
 }
 
 bool rota__policy_has_affinity(const rota_policy *policy) {

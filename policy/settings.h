@@ -5,6 +5,13 @@
 #include <rota/group.h>
 #include <rota/policy.h>
 
+/* The processors for which runtime/os/switch.S has code. */
+#if defined(__x86_64__) || defined(__aarch64__)
+#define CAN_SWITCH_STACKS true
+#else
+#define CAN_SWITCH_STACKS false
+#endif
+
 /* Each returns 0, ROTA_EINVAL or ROTA_EMIN_ABOVE_MAX. NULL is all zeros, and valid. */
 int rota__policy_validate(const rota_policy *policy);
 int rota__group_options_validate(const rota_group_options *options);
@@ -21,6 +28,8 @@ static inline bool rota__all_zero(const uint64_t *words, size_t count) {
 unsigned rota__policy_max_threads(const rota_policy *policy);
 uint64_t rota__policy_retire_after_ms(const rota_policy *policy);
 size_t rota__policy_stack_size(const rota_policy *policy); /* 0: the system's */
+unsigned rota__policy_max_fibers(const rota_policy *policy);
+size_t rota__policy_fiber_stack_size(const rota_policy *policy);
 bool rota__policy_has_affinity(const rota_policy *policy);
 
 /* Whether an outside thread can stand in for a worker: the policy leaves priority, affinity and

@@ -36,6 +36,15 @@ typedef enum {
   ROTA_SPIN_ALWAYS    /**< Spins, then sleeps. */
 } rota_spin;
 
+/** What a task keeps while it waits. */
+typedef enum {
+  ROTA_THREADS, /**< A thread. Any C code may run in a task. */
+  /** Only a stack; its thread goes on with other tasks. Thread-local variables are shared with
+   * those, a system lock must not be held across a wait, and a blocking call holds them up. Only
+   * for x86-64 and aarch64; elsewhere the policy gives ROTA_EINVAL. */
+  ROTA_FIBERS
+} rota_kind;
+
 /** A scheduler's settings. A scheduler keeps its own copy. */
 typedef struct {
   char name[32];            /**< For thread names and reports; need not end in a NUL. */
@@ -47,9 +56,10 @@ typedef struct {
   /** The most workers, waiting ones included; long-running tasks do not count. 0: 10,000, or
    * `min_concurrency` if that is more. */
   unsigned max_threads;
-  rota_priority priority;   /**< See ::rota_priority. */
-  rota_protocol protocol;   /**< See ::rota_protocol. */
-  size_t stack_size;        /**< In bytes. 0: the system's, but at least 8 MiB. */
+  rota_priority priority; /**< See ::rota_priority. */
+  rota_protocol protocol; /**< See ::rota_protocol. */
+  /** In bytes. 0: 256 KiB for a fiber, and for a thread the system's, but at least 8 MiB. */
+  size_t stack_size;
   size_t max_queued;        /**< The bound of the default group. 0: none. */
   uint64_t retire_after_ms; /**< A worker that is idle this long exits. 0: 10 s. */
   /** Runs on each of the scheduler's threads before its first task. Queued tasks may be waiting
@@ -61,7 +71,11 @@ typedef struct {
    * `n / 64`. None: the process's. */
   uint64_t affinity[ROTA_MAX_CPUS / 64];
   rota_spin spin;       /**< See ::rota_spin. */
-  uint64_t reserved[8]; /**< Zero. */
+  uint64_t reserved[7]; /**< Zero. */
+  rota_kind kind;       /**< See ::rota_kind. */
+  /** With ::ROTA_FIBERS, the most stacks in use, and so the most tasks that can wait at once.
+   * Further tasks stay queued. 0: 1,048,576. */
+  unsigned max_fibers;
 } rota_policy;
 
 /**

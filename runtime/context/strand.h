@@ -51,7 +51,8 @@ enum { TASK_NAME_WORDS = 4 };
 
 /* Its own, unless a field says otherwise. */
 struct strand {
-  struct thread *thread; /* fixed */
+  struct thread *thread; /* fixed while a task or a thread's own code runs on it */
+  bool is_fiber;         /* fixed */
   struct rota_context *context;
   rota_scheduler *current; /* the top attachment, else the context's home */
 

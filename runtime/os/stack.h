@@ -1,0 +1,36 @@
+/* Stacks other than a thread's own: mapping them, and switching between them. Sanitizers and
+ * valgrind are told of each, if they are present. */
+#ifndef ROTA_RUNTIME_OS_STACK_H
+#define ROTA_RUNTIME_OS_STACK_H
+
+#include "groups/base/common.h"
+
+/* Belongs to the thread that runs on it, or that is about to. */
+struct os_stack {
+  void *pointer; /* while nothing runs on it */
+  uintptr_t lowest;
+  size_t size;
+};
+
+/* Describes the calling thread's own stack, so that others can switch back to it. */
+void rota__os_stack_adopt(struct os_stack *stack);
+
+/* Makes memory a stack. The first switch to it calls `body(arg)`, which returns the stack to switch
+ * to; the next switch to it calls `body` again. Between two calls it may change thread, or be
+ * discarded. */
+void rota__os_stack_prepare(struct os_stack *stack, uintptr_t lowest, size_t size,
+                            struct os_stack *(*body)(void *arg), void *arg);
+void rota__os_stack_discard(struct os_stack *stack);
+
+/* Returns when a switch comes back to `from`. It keeps only the registers that a call must. */
+void rota__os_stack_switch(struct os_stack *from, struct os_stack *to);
+
+/* The exceptions that a thread's C++ code is handling or throwing. All zeros is none. */
+struct os_exceptions {
+  void *caught;
+  unsigned uncaught;
+};
+/* The calling thread's; NULL if the process has no C++ run-time library. */
+struct os_exceptions *rota__os_exceptions(void);
+
+#endif
