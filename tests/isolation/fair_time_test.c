@@ -301,8 +301,10 @@ static void a_loop_goes_on_while_a_backlog_catches_up(void **state UNUSED) {
   assert_true(await_backlog(LONG_BACKLOG) >= LONG_BACKLOG / 5);
 }
 
-/* Giving way costs a thread, so work must not give way to its own pieces. */
+/* Giving way costs a thread, so work must not give way to its own pieces. The slots are fixed, or a
+ * worker that sleeps on one of ThreadSanitizer's own locks would rightly be replaced. */
 static void assert_adds_no_threads(rota_fn long_work) {
+  scene.scheduler = new_scheduler_with_slots(rota_cpu_count());
   start_long_work(long_work);
   await_steps(rota_cpu_count() * WATCH_MS * 1000 / STEP_US);
   assert_in_range(stats_of(scene.scheduler).threads_started, 1, rota_cpu_count());
