@@ -37,6 +37,7 @@ def parse_arguments(all_cases):
                         help="instead, look for cliffs in each of Rota's ways to start or wait for "
                              "work, or in the named ones")
     parser.add_argument("--list", action="store_true", help="list the cases and their commands")
+    parser.add_argument("--build", action="store_true", help="only build the programs")
     parser.add_argument("--markdown", metavar="FILE", type=Path, help="also write a table")
     parser.add_argument("--svg", metavar="FILE", type=Path, help="also draw the ratios")
     parser.add_argument("--build-dir", metavar="DIR", type=Path,
@@ -69,7 +70,7 @@ def choose_cases(all_cases, patterns):
 
 
 def build_programs(keys, build_dir, library):
-    known = programs.all_programs(build_dir)
+    known = programs.all_programs(build_dir, library)
     known_keys = [program.key for program in known]
     for key in keys or []:
         if key not in known_keys:
@@ -116,6 +117,9 @@ def main():
     if arguments.list:
         for case in chosen:
             print(f"{case.row + ': ' + case.title:<44} {case.command}")
+        return True
+    if arguments.build:
+        build_programs(arguments.peers, arguments.build_dir, arguments.library)
         return True
     load = os.getloadavg()[0]
     if load > threads / 2:

@@ -166,10 +166,10 @@ def conda_programs():
                    "DOTNET_GENERATE_ASPNET_CERTIFICATE=0 DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1 "
                    f"{quoted(dotnet)} build -v quiet -c Release -o out --source packages "
                    "--disable-build-servers")
-    go_source = SOURCES / "peers/go/main.go"
-    go_step = ("go", [go_source],
+    go_sources = sorted(SOURCES.glob("peers/go/*"))
+    go_step = ("go", go_sources,
                f'GOROOT={quoted(prefix / "go")} GOCACHE="$PWD/go-cache" GOTOOLCHAIN=local '
-               f"CGO_ENABLED=0 {quoted(prefix / 'bin/go')} build -o go {quoted(go_source)}")
+               f"CGO_ENABLED=0 {quoted(prefix / 'bin/go')} build -o go {quoted(*go_sources)}")
     # Its headers need clang.
     dispatch = packaged("dispatch", "libdispatch", "libdispatch", "libdispatch",
                         in_prefix("dispatch", CLANG, "peers/dispatch.c", prefix, "-ldispatch"))
@@ -187,8 +187,13 @@ def conda_programs():
     ]
 
 
-def all_programs(build_dir):
-    steps = in_prefix("rota", CC, "rota/*.c", build_dir / "prefix", "-lrota")
+def has_fibers(library):
+    return "ROTA_FIBERS" in (library / "include/rota/policy.h").read_text("utf-8")
+
+
+def all_programs(build_dir, library):
+    compiler = CC if has_fibers(library) else f"{CC} -DBENCH_WITHOUT_FIBERS"
+    steps = in_prefix("rota", compiler, "rota/*.c", build_dir / "prefix", "-lrota")
     rota = Program("rota", "Rota", "Rota", "", steps, is_peer=False)
     return [rota] + debian_programs() + conda_programs()
 

@@ -19,12 +19,19 @@ extern const bench_row bench_task_rows[];
 extern const bench_row bench_latency_rows[];
 extern const bench_row bench_loop_rows[];
 extern const bench_row bench_sort_rows[];
+extern const bench_row bench_wait_rows[];
 OPTIONAL extern const bench_row peer_limit_rows[];
 OPTIONAL extern const bench_row peer_independent_rows[];
 OPTIONAL extern const bench_row peer_matrix_rows[];
 
 /* The text after `name=` on the command line. */
 const char *bench_text_param(const char *name, const char *fallback);
+
+/* As bench_param(), for a number that must be 1 or more. */
+size_t bench_positive_param(const char *name, long fallback);
+
+/* The process's resident memory, with its page tables. */
+double bench_resident_bytes(void);
 
 uint64_t bench_now_ns(void);
 

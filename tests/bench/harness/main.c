@@ -40,9 +40,9 @@ long bench_param(const char *name, long fallback) {
   return value;
 }
 
-static size_t positive_param(const char *name, long fallback) {
+size_t bench_positive_param(const char *name, long fallback) {
   long value = bench_param(name, fallback);
-  bench_require(value > 0, "size=, warm= and threads= must be 1 or more");
+  bench_require(value > 0, "sizes and counts must be 1 or more");
   return (size_t)value;
 }
 
@@ -66,10 +66,10 @@ static double median_trial(const bench_row *row, size_t size, long ms) {
 }
 
 static double measure(const bench_row *row) {
-  size_t size = positive_param("size", 0);
-  size_t warm = positive_param("warm", (long)size);
+  size_t size = bench_positive_param("size", 0);
+  size_t warm = bench_positive_param("warm", (long)size);
   long ms = bench_param("ms", DEFAULT_MS);
-  threads = (unsigned)positive_param("threads", uv_available_parallelism());
+  threads = (unsigned)bench_positive_param("threads", uv_available_parallelism());
   if (peer_start)
     peer_start();
   if (row->prepare)
@@ -82,9 +82,9 @@ static double measure(const bench_row *row) {
 
 /* Finds an offered row; with no name, lists them all instead. */
 static const bench_row *find_row(const char *name) {
-  const bench_row *tables[] = {bench_tree_rows,       bench_task_rows, bench_latency_rows,
-                               bench_loop_rows,       bench_sort_rows, peer_limit_rows,
-                               peer_independent_rows, peer_matrix_rows};
+  const bench_row *tables[] = {bench_tree_rows, bench_task_rows,       bench_latency_rows,
+                               bench_loop_rows, bench_sort_rows,       bench_wait_rows,
+                               peer_limit_rows, peer_independent_rows, peer_matrix_rows};
   for (size_t table = 0; table < sizeof tables / sizeof tables[0]; table++)
     for (const bench_row *row = tables[table]; row && row->name; row++) {
       if (row->needs && !name)

@@ -82,6 +82,25 @@ OPTIONAL void peer_hand_off_channel(size_t count);
  * `pairs` receivers each take `share` ids out, and call bench_tiny() on them. */
 OPTIONAL void peer_channel(size_t pairs, size_t share);
 
+/* Starts bench_waiting_task(index) for each index below `first`, and waits for all below `count`.
+ * Each of the others is started by the task before it, with peer_start_task(). */
+OPTIONAL void peer_run_tasks(size_t first, size_t count);
+OPTIONAL void peer_start_task(size_t index);
+
+/* What those tasks wait with: channels that hold one message, one mutex and one event. The event is
+ * reset before each use, while no task is running. */
+OPTIONAL void *peer_channel_create(void);
+OPTIONAL void peer_channel_destroy(void *channel);
+OPTIONAL void peer_send(void *channel, size_t message);
+OPTIONAL size_t peer_receive(void *channel);
+OPTIONAL void peer_yield(void);
+OPTIONAL void peer_sleep_ms(unsigned ms);
+OPTIONAL void peer_lock(void);
+OPTIONAL void peer_unlock(void);
+OPTIONAL void peer_event_reset(void);
+OPTIONAL void peer_event_set(void);
+OPTIONAL void peer_event_wait(void);
+
 #ifdef __cplusplus
 }
 #endif

@@ -2,7 +2,9 @@
 #include "tests/bench/harness/harness.h"
 
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <uv.h>
@@ -62,6 +64,17 @@ void *bench_array(size_t count, size_t size) {
   /* Only a hint: without it, the largest rows spend most of their time on page faults. */
   madvise(array, count * size, MADV_HUGEPAGE);
   return array;
+}
+
+double bench_resident_bytes(void) {
+  FILE *status = fopen("/proc/self/status", "r");
+  bench_require(status != NULL, "/proc/self/status can be read");
+  double kib = 0;
+  for (char line[256]; fgets(line, sizeof line, status);)
+    if (strstr(line, "VmRSS:") || strstr(line, "VmPTE:"))
+      kib += strtod(strchr(line, ':') + 1, NULL);
+  (void)fclose(status);
+  return 1024 * kib;
 }
 
 void bench_take_lowest_priority(void) {

@@ -45,6 +45,9 @@ void bench_probe(size_t id);
 void bench_background(void); /* Computes for 2 ms, then queues its successor. */
 void bench_reply(size_t id);
 
+/* The body of task `index`, in a row of tasks that wait. */
+void bench_waiting_task(size_t index);
+
 /* An id travels as a task's argument. */
 static inline void *bench_arg(size_t id) {
   return (void *)(uintptr_t)id;

@@ -7,16 +7,6 @@ static size_t turns;
 static size_t senders;
 static size_t items_each;
 
-static void send_id(rota_channel *channel, size_t id) {
-  ok(rota_channel_send(channel, &id, ROTA_FOREVER, NULL));
-}
-
-static size_t receive_id(rota_channel *channel) {
-  size_t id;
-  ok(rota_channel_receive(channel, &id, ROTA_FOREVER, NULL));
-  return id;
-}
-
 static int take_turns(void *first_id) {
   size_t side = bench_id(first_id);
   for (size_t id = side; id < turns; id += 2) {

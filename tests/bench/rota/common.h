@@ -59,9 +59,23 @@ static inline rota_task *extend_chain(rota_task *last, size_t count, rota_then_f
   return last;
 }
 
+static inline void send_id(rota_channel *channel, size_t id) {
+  ok(rota_channel_send(channel, &id, ROTA_FOREVER, NULL));
+}
+
+static inline size_t receive_id(rota_channel *channel) {
+  size_t id;
+  ok(rota_channel_receive(channel, &id, ROTA_FOREVER, NULL));
+  return id;
+}
+
+/* `policy`, or the built-in one, for the kind of scheduler that is being measured. */
+rota_policy with_measured_kind(const rota_policy *policy);
+
 static inline rota_scheduler *new_scheduler(const rota_policy *policy) {
+  rota_policy measured = with_measured_kind(policy);
   rota_scheduler *scheduler;
-  ok(rota_scheduler_create(&scheduler, policy));
+  ok(rota_scheduler_create(&scheduler, &measured));
   return scheduler;
 }
 

@@ -1,5 +1,6 @@
 /* Rota's forks, tasks and events. They run on the default scheduler with the built-in policy,
- * except where a row is about having several schedulers. */
+ * except where a row is about having several schedulers. With `fibers=1`, every scheduler of the
+ * program is of that kind. */
 #include "tests/bench/rota/common.h"
 
 #include <stdio.h>
@@ -16,10 +17,22 @@ const char *peer_version(void) {
   return version;
 }
 
+rota_policy with_measured_kind(const rota_policy *policy) {
+  rota_policy measured = policy ? *policy : (rota_policy){0};
+#ifdef BENCH_WITHOUT_FIBERS
+  bench_require(!bench_param("fibers", 0), "this version of Rota has fibers");
+#else
+  measured.kind = bench_param("fibers", 0) ? ROTA_FIBERS : ROTA_THREADS;
+#endif
+  return measured;
+}
+
 void peer_start(void) {
   char threads[16];
   (void)snprintf(threads, sizeof threads, "%u", bench_threads());
   uv_os_setenv("ROTA_CPUS", threads);
+  rota_policy policy = with_measured_kind(NULL);
+  ok(rota_default_policy_set(&policy));
   events[0] = new_event();
   events[1] = new_event();
 }

@@ -25,6 +25,17 @@ var rows = map[string]func(size int) float64{
 	"hand-off-event":   handOff,
 	"hand-off-channel": handOff,
 	"channel":          channel,
+	"ring":             ring,
+	"pairs":            pairs,
+	"sieve":            sieve,
+	"yield":            yield,
+	"mutex":            mutex,
+	"naps":             naps,
+	"park":             park,
+	"parked-bytes":     parkedBytes,
+	"unequal":          unequal,
+	"fan-in":           fanIn,
+	"fan-out":          fanOut,
 }
 
 func require(holds bool, what string) {
