@@ -14,8 +14,22 @@ pool_checks = static_library(
   gnu_symbol_visibility: 'hidden',
   c_args: [library_c_args, '-DROTA_CHECKED'],
 )
+# They can also have every scheduler be of the fiber kind. This file stands in for scheduler.c.
+either_kind = static_library(
+  'either_kind',
+  'support/kind.c',
+  include_directories: private_includes,
+  dependencies: libuv,
+  gnu_symbol_visibility: 'hidden',
+  c_args: library_c_args,
+)
 # For tests of internal functions, which a shared library hides.
-rota_objects = [rota.extract_objects(sources), pool_checks.extract_all_objects(recursive: false)]
+rota_objects = [pool_checks.extract_all_objects(recursive: false), either_kind.extract_all_objects(recursive: false)]
+foreach source : sources
+  if not '@0@'.format(source).endswith('scheduler/scheduler.c')
+    rota_objects += rota.extract_objects(source)
+  endif
+endforeach
 checked_rota = shared_library(
   'checked_rota',
   objects: rota_objects,
@@ -24,6 +38,9 @@ checked_rota = shared_library(
 )
 unchecked_rota_dep = rota_dep
 rota_dep = declare_dependency(link_with: checked_rota, include_directories: public_includes, dependencies: threads)
+
+# The suites add [suite, name, program] for each program that is to run on threads and on fibers.
+on_both_kinds = []
 
 foreach suite : [
   'support',
@@ -47,3 +64,13 @@ foreach suite : [
 ]
   subdir(suite)
 endforeach
+
+foreach entry : on_both_kinds
+  suite = entry[0]
+  name = entry[1]
+  # How many threads Rota adds depends on the machine's load.
+  options = {'timeout': 300, 'is_parallel': name != 'crowds'}
+  test(name, entry[2], suite: suite, kwargs: options)
+  test(name + '_on_fibers', entry[2], suite: [suite, 'on_fibers'], env: 'ROTA_TEST_ON_FIBERS=1', kwargs: options)
+endforeach
+add_test_setup('usual', exclude_suites: 'on_fibers', is_default: true)

@@ -2,7 +2,7 @@ test_loop = static_library('test_loop', 'test_loop.c', dependencies: test_suppor
 
 foreach name : ['loop_post', 'loop_close', 'loop_walk', 'loop_event', 'loop_task', 'loop_reply', 'custom_executor']
   program = executable(name + '_test', name + '_test.c', link_with: test_loop, dependencies: test_support_dep)
-  test(name, program, suite: 'executors', timeout: 120)
+  on_both_kinds += [['executors', name, program]]
 endforeach
 
 program = executable(
@@ -14,4 +14,4 @@ program = executable(
   link_args: '-Wl,--wrap=malloc,--wrap=eventfd_write,--wrap=uv_poll_start,--wrap=uv_is_closing',
   dependencies: [cmocka, libuv, threads],
 )
-test('loop_fault', program, suite: 'executors', timeout: 120)
+on_both_kinds += [['executors', 'loop_fault', program]]

@@ -77,7 +77,8 @@ static void schedulers(void) {
       {.spin = ROTA_SPIN_ALWAYS + 1},
       {.stack_size = ROTA_MAX_STACK_SIZE + 1},
       {.stack_size = SIZE_MAX},
-      {.reserved[7] = 1},
+      {.kind = (rota_kind)2},
+      {.reserved[6] = 1},
   };
   FOR_EACH(rota_policy, policy, bad_policies) {
     REFUSES(rota_scheduler_create(&out.scheduler, policy));

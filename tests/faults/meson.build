@@ -26,11 +26,11 @@ program = executable(
   link_args: wraps,
   dependencies: [cmocka, libuv, threads],
 )
-test('refusals', program, suite: 'faults', timeout: 300)
+on_both_kinds += [['faults', 'refusals', program]]
 
 foreach name : ['arguments', 'limits']
   program = executable(name + '_test', name + '_test.c', dependencies: test_support_dep)
-  test(name, program, suite: 'faults', timeout: 300)
+  on_both_kinds += [['faults', name, program]]
 endforeach
 test(
   'arguments_cover_whole_api',

@@ -17,8 +17,7 @@ foreach name : [
   'wakeups',
 ]
   program = executable(name + '_test', name + '_test.c', link_with: [load, scene], dependencies: test_support_dep)
-  # How many threads Rota adds depends on the machine's load.
-  test(name, program, suite: 'isolation', timeout: 300, is_parallel: name != 'crowds')
+  on_both_kinds += [['isolation', name, program]]
 endforeach
 
 program = executable(
@@ -30,4 +29,4 @@ program = executable(
   link_args: '-Wl,--wrap=rota__runtime_leave,--wrap=rota__os_thread_join',
   dependencies: [cmocka, libuv, threads],
 )
-test('monitor', program, suite: 'isolation', timeout: 300)
+on_both_kinds += [['isolation', 'monitor', program]]

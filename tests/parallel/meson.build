@@ -3,7 +3,7 @@ libm = meson.get_compiler('c').find_library('m')
 
 foreach name : ['algorithms', 'boundaries', 'executors', 'ranges', 'sort', 'local']
   program = executable(name + '_test', name + '_test.c', link_with: trials, dependencies: [test_support_dep, libm])
-  test(name, program, suite: 'parallel', timeout: 300)
+  on_both_kinds += [['parallel', name, program]]
 endforeach
 
 wrapping_tests = {
@@ -20,5 +20,5 @@ foreach name, wraps : wrapping_tests
     link_args: wraps,
     dependencies: [cmocka, libuv, threads],
   )
-  test(name, program, suite: 'parallel', timeout: 300)
+  on_both_kinds += [['parallel', name, program]]
 endforeach

@@ -29,5 +29,5 @@ foreach name : [
   'workers',
 ]
   program = executable(name + '_test', name + '_test.c', link_with: scene, dependencies: test_support_dep)
-  test(name, program, suite: 'runtime', timeout: 300)
+  on_both_kinds += [['runtime', name, program]]
 endforeach

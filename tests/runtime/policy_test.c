@@ -23,7 +23,8 @@ static void a_policy_out_of_range_is_refused(void **state UNUSED) {
       {.priority = (rota_priority)-3},
       {.protocol = (rota_protocol)2},
       {.spin = (rota_spin)3},
-      {.reserved = {[7] = 1}},
+      {.kind = (rota_kind)2},
+      {.reserved = {[6] = 1}},
   };
   for (size_t i = 0; i < COUNT_OF(policies); i++)
     assert_refused(&policies[i], ROTA_EINVAL);
@@ -64,7 +65,15 @@ static void get_policy_returns_a_copy_of_what_was_given(void **state UNUSED) {
   memset(&scratch, 0xff, sizeof scratch);
   run_as_task(scene.scheduler, do_nothing, NULL);
   assert_int_equal(rota_scheduler_get_policy(scene.scheduler, &scratch), 0);
+  given.kind = kind_under_test();
   assert_memory_equal(&scratch, &given, sizeof given);
+}
+
+/* Or the suites would run on threads twice. */
+static void the_default_scheduler_is_of_the_kind_under_test(void **state UNUSED) {
+  rota_policy policy;
+  assert_int_equal(rota_current_get_policy(&policy), 0);
+  assert_int_equal(policy.kind, kind_under_test());
 }
 
 static void get_policy_shows_the_last_concurrency_that_was_accepted(void **state UNUSED) {
@@ -184,6 +193,7 @@ int main(int argc, char **argv) {
       SCENE_TEST(a_policy_out_of_range_is_refused),
       SCENE_TEST(the_extremes_of_each_setting_work),
       SCENE_TEST(get_policy_returns_a_copy_of_what_was_given),
+      SCENE_TEST(the_default_scheduler_is_of_the_kind_under_test),
       SCENE_WITH_WORKERS(get_policy_shows_the_last_concurrency_that_was_accepted, 2),
       SCENE_TEST(workers_get_the_stack_size_that_was_asked_for),
       SCENE_TEST(workers_bear_the_schedulers_name_as_plain_text),

@@ -70,5 +70,5 @@ foreach name, needs : safety_tests
     link_depends: needs.get('link_depends', []),
     dependencies: [safety_dep, needs.has_key('objects') ? [] : rota_dep, needs.get('dependencies', [])],
   )
-  test(name, program, suite: 'safety', timeout: 300)
+  on_both_kinds += [['safety', name, program]]
 endforeach

@@ -10,7 +10,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { NOBODY = 65534 };
+enum { NOBODY = 65534, EXIT_SKIPPED = 77 };
+
+static bool is_child;
 
 /* cmocka would catch a failed assertion or a crash, and run the remaining tests in the child. */
 static void make_failures_fatal(void) {
@@ -31,6 +33,7 @@ static void drop_privileges(void) {
 }
 
 static _Noreturn void be_child(rota_fn body, void *arg, const struct child_options *options) {
+  is_child = true;
   make_failures_fatal();
   if (options->cpus)
     CHECK_OK(setenv("ROTA_CPUS", options->cpus, 1));
@@ -69,5 +72,15 @@ void run_in_child(rota_fn body, void *arg, const struct child_options *options) 
   int status = reap(child);
   if (WIFSIGNALED(status))
     fail_msg("the child died of signal %d", WTERMSIG(status));
+  if (WEXITSTATUS(status) == EXIT_SKIPPED)
+    skip();
   assert_int_equal(WEXITSTATUS(status), options->expected_status);
+}
+
+void skip_on_fibers(void) {
+  if (kind_under_test() != ROTA_FIBERS)
+    return;
+  if (is_child)
+    _exit(EXIT_SKIPPED);
+  skip();
 }

@@ -6,6 +6,8 @@
 #ifndef ROTA_TESTS_SUPPORT_H
 #define ROTA_TESTS_SUPPORT_H
 
+#include "tests/support/kind.h"
+
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -205,5 +207,10 @@ struct child_options {
 /* Runs `body(arg)`, then teardown_plain(), in a forked child, where both assertions and CHECKs
  * work. Asserts that the child passed. `options` may be NULL. */
 void run_in_child(rota_fn body, void *arg, const struct child_options *options);
+
+/* Opens a test that cannot hold on fibers, by the price that their manual states. It skips the
+ * test there, also from a child. */
+#define THREADS_ONLY(reason) skip_on_fibers()
+void skip_on_fibers(void);
 
 #endif

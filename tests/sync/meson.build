@@ -8,5 +8,5 @@ foreach name : ['agent', 'channel', 'mutex', 'pipeline', 'token']
     link_with: [test_loop, test_support],
     dependencies: [cmocka, libuv, threads, heap_dep, meson.get_compiler('c').find_library('m')],
   )
-  test(name, program, suite: 'sync', timeout: 300)
+  on_both_kinds += [['sync', name, program]]
 endforeach

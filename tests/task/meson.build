@@ -21,7 +21,7 @@ task_tests = [
 ]
 foreach name : task_tests
   program = executable(name + '_test', name + '_test.c', link_with: task_support, dependencies: test_support_dep)
-  test(name, program, suite: 'task', timeout: 300)
+  on_both_kinds += [['task', name, program]]
 endforeach
 
 # The linker can redirect the library's allocations only if its objects are in the program.
@@ -34,5 +34,5 @@ foreach name : ['allocation', 'programs']
     link_with: test_support,
     dependencies: [cmocka, libuv, threads, heap_dep],
   )
-  test(name, program, suite: 'task', timeout: 300)
+  on_both_kinds += [['task', name, program]]
 endforeach
