@@ -38,6 +38,7 @@ rota = library(
   'rota',
   sources,
   pool_source,
+  switch_source,
   include_directories: private_includes,
   dependencies: [libuv, threads],
   gnu_symbol_visibility: 'hidden',

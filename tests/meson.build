@@ -25,7 +25,7 @@ either_kind = static_library(
 )
 # For tests of internal functions, which a shared library hides.
 rota_objects = [pool_checks.extract_all_objects(recursive: false), either_kind.extract_all_objects(recursive: false)]
-foreach source : sources
+foreach source : sources + switch_source
   if not '@0@'.format(source).endswith('scheduler/scheduler.c')
     rota_objects += rota.extract_objects(source)
   endif
@@ -48,6 +48,7 @@ foreach suite : [
   'os',
   'groups',
   'runtime',
+  'stacks',
   'task',
   'executors',
   'parallel',

@@ -14,6 +14,7 @@ struct fiber {
   struct strand strand;
   struct fork *fork_records; /* fixed: FORK_STACK_DEPTH of them, untouched until forks are hidden */
   int64_t number;            /* fixed; no other fiber has it */
+  struct chunk *chunk;       /* fixed */
 
   /* For a dump or a debugger, which follow no pointer from here to a thread. */
   _Atomic int thread_id; /* 0: it is spare */

@@ -1,6 +1,8 @@
 sources += files(
   'block_cache.c',
   'callout.c',
+  'chunk.c',
+  'depot.c',
   'event.c',
   'event_many.c',
   'permit.c',

@@ -28,7 +28,10 @@ void rota__strand_find_stack(struct strand *strand) {
     return;
   }
   /* Thread-local storage can fill much of the top. Rota's own threads ask from just below it. */
-  size_t usable = thread->employer ? stack_pointer() - lowest : size;
+  rota__strand_set_stack(strand, lowest, size, thread->employer ? stack_pointer() - lowest : size);
+}
+
+void rota__strand_set_stack(struct strand *strand, uintptr_t lowest, size_t size, size_t usable) {
   size_t reserve = earlier(usable / 4, STACK_RESERVE);
   strand->stack_floor = lowest + reserve;
   strand->stack_span = size - reserve;

@@ -99,6 +99,8 @@ static inline void serve(const struct job_owner *join) {
 
 /* Looks up the bounds of the stack, unless they are known. Until they are, it counts as low. */
 void rota__strand_find_stack(struct strand *strand);
+/* For bounds that are known. Frames can fill `usable` of the `size` bytes. */
+void rota__strand_set_stack(struct strand *strand, uintptr_t lowest, size_t size, size_t usable);
 
 /* False too on a stack of the user's own making, such as a coroutine's. */
 static inline bool strand_has_stack(const struct strand *strand) {

@@ -24,6 +24,21 @@ void rota__os_read_file_start(const char *path, char *text, size_t size) {
   close(file);
 }
 
+size_t rota__os_count_lines(const char *path) {
+  KEEP_ERRNO;
+  DEFER_CANCEL;
+  int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0)
+    return 0;
+  size_t lines = 0;
+  char text[2048];
+  for (ssize_t length; (length = read(file, text, sizeof text)) > 0;)
+    for (ssize_t i = 0; i < length; i++)
+      lines += text[i] == '\n';
+  close(file);
+  return lines;
+}
+
 void rota__os_print_error(const char *message) {
   KEEP_ERRNO;
   /* Even dprintf takes the lock on the list of streams, before glibc 2.37. */

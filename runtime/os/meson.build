@@ -8,6 +8,9 @@ os_sources = files(
   'memory.c',
   'placement.c',
   'sleep.c',
+  'stack_memory.c',
   'thread.c',
 )
-sources += os_sources
+sources += os_sources + files('stack.c')
+# Apart, since some tests compile the others with a C header forced in.
+switch_source = files('switch.S')

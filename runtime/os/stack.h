@@ -1,15 +1,26 @@
-/* Stacks other than a thread's own: mapping them, and switching between them. Sanitizers and
- * valgrind are told of each, if they are present. */
+/* Switching between stacks. Sanitizers and valgrind are told of each, if they are present. */
 #ifndef ROTA_RUNTIME_OS_STACK_H
 #define ROTA_RUNTIME_OS_STACK_H
 
 #include "groups/base/common.h"
 
+struct os_range {
+  uintptr_t start, end;
+};
+
 /* Belongs to the thread that runs on it, or that is about to. */
 struct os_stack {
   void *pointer; /* while nothing runs on it */
+  bool is_sanitized;
+  unsigned valgrind_id;
+  struct os_stack *(*body)(void *arg);
+  void *arg;
   uintptr_t lowest;
   size_t size;
+
+  void *tsan_fiber;
+  void *fake_stack; /* where AddressSanitizer keeps the variables of its frames */
+  struct os_range frames, fake_frames; /* that LeakSanitizer has been told to search */
 };
 
 /* Describes the calling thread's own stack, so that others can switch back to it. */
@@ -17,7 +28,7 @@ void rota__os_stack_adopt(struct os_stack *stack);
 
 /* Makes memory a stack. The first switch to it calls `body(arg)`, which returns the stack to switch
  * to; the next switch to it calls `body` again. Between two calls it may change thread, or be
- * discarded. */
+ * discarded. The memory ends with the record at `arg`, which holds `stack`; frames begin below. */
 void rota__os_stack_prepare(struct os_stack *stack, uintptr_t lowest, size_t size,
                             struct os_stack *(*body)(void *arg), void *arg);
 void rota__os_stack_discard(struct os_stack *stack);

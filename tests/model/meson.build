@@ -79,6 +79,7 @@ model_module = shared_module(
     # From this version on, the default may be a dialect that does not call __tls_get_addr.
     meson.get_compiler('c').version().version_compare('>=15') ? model_tls_dialect : [],
   ],
+  objects: rota.extract_objects(switch_source),
   link_args: [model_wraps, '-Wl,-z,norelro'],
   include_directories: private_includes,
   dependencies: [libuv, threads],

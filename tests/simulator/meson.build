@@ -43,7 +43,7 @@ simulator = executable(
   'scenarios/threads.c',
   'scenarios/timers.c',
   'scenarios/wakeups.c',
-  objects: simulated_rota.extract_all_objects(recursive: false),
+  objects: [simulated_rota.extract_all_objects(recursive: false), rota.extract_objects(switch_source)],
   link_args: simulator_wraps,
   include_directories: private_includes,
   dependencies: [libuv, threads],

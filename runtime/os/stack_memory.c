@@ -1,0 +1,116 @@
+/* Mapping stacks, and guarding them.
+ *
+ * From Linux 6.13 a guard is a mark in the page tables. Before that, and in locked memory, it is a
+ * mapping without access. Each stack then takes two of the mappings that a process may have. */
+#include "runtime/os/stack_memory.h"
+
+#include "runtime/os/files.h"
+#include "runtime/os/guards.h"
+#include "runtime/os/os.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Older headers lack these. */
+enum { ADVICE_POPULATE_READ = 22, ADVICE_GUARD_INSTALL = 102 };
+
+/* Guards leave one mapping in this many to the rest of the process, for its threads and malloc. */
+enum { MAPPINGS_LEFT_ONE_IN = 32 };
+
+/* Counting the process's mappings takes up to tens of milliseconds. So a count allows guards half
+ * of what is free, and one that finds too few stands for REVIEW_EVERY. Races only blur this. */
+static _Atomic int64_t mappings_allowed;
+static _Atomic uint64_t recount_at;
+
+size_t rota__os_whole_pages(size_t size) {
+  size_t page = (size_t)sysconf(_SC_PAGESIZE);
+  return (size + page - 1) / page * page;
+}
+
+/* Leaves out the share of the rest of the process. Without /proc, the kernel will have to say. */
+static int64_t count_free_mappings(void) {
+  char text[32];
+  rota__os_read_file_start("/proc/sys/vm/max_map_count", text, sizeof text);
+  int64_t limit = text[0] ? strtoll(text, NULL, 10) : INT32_MAX;
+  return limit - limit / MAPPINGS_LEFT_ONE_IN - (int64_t)rota__os_count_lines("/proc/self/maps");
+}
+
+static bool take_mappings(int64_t count) {
+  if (atomic_fetch_sub(&mappings_allowed, count) >= count)
+    return true;
+  atomic_fetch_add(&mappings_allowed, count);
+  if (uv_hrtime() < atomic_load(&recount_at))
+    return false;
+  int64_t left = count_free_mappings() - count;
+  atomic_store(&mappings_allowed, left < 0 ? left + count : left / 2);
+  if (left < 0)
+    atomic_store(&recount_at, uv_hrtime() + REVIEW_EVERY);
+  return left >= 0;
+}
+
+/* After the kernel has refused a mapping, which it does in the same way for either cause. */
+static enum os_shortage find_shortage(void) {
+  static _Atomic uint64_t stands_until;
+  static _Atomic enum os_shortage found;
+  if (uv_hrtime() >= atomic_load(&stands_until)) {
+    atomic_store(&found, count_free_mappings() < 0 ? OS_LACKS_MAPPINGS : OS_LACKS_MEMORY);
+    atomic_store(&stands_until, uv_hrtime() + REVIEW_EVERY);
+  }
+  return atomic_load(&found);
+}
+
+static char *guard_at(const struct os_places *places, unsigned place) {
+  return places->start + place * places->stride;
+}
+
+static bool mark_guards(const struct os_places *places) {
+  for (unsigned place = 0; place < places->count; place++)
+    if (madvise(guard_at(places, place), OS_GUARD_SIZE, ADVICE_GUARD_INSTALL) != 0)
+      return false;
+  /* An emulator may accept advice that it does not know, so see that a guard cannot be read. */
+  static atomic_bool is_proven;
+  if (!atomic_load(&is_proven) && madvise(places->start, 1, ADVICE_POPULATE_READ) != 0 &&
+      errno == EFAULT)
+    atomic_store(&is_proven, true);
+  return atomic_load(&is_proven);
+}
+
+static bool map_guards(struct os_places *places) {
+  places->has_mapped_guards = take_mappings(2 * (int64_t)places->count);
+  if (!places->has_mapped_guards)
+    return false;
+  for (unsigned place = 0; place < places->count; place++)
+    if (mprotect(guard_at(places, place), OS_GUARD_SIZE, PROT_NONE) != 0)
+      return false;
+  return true;
+}
+
+enum os_shortage rota__os_places_map(struct os_places *places) {
+  KEEP_ERRNO;
+  size_t size = places->count * places->stride;
+  places->has_mapped_guards = false;
+  places->start = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+  if (places->start == MAP_FAILED)
+    return find_shortage();
+  (void)madvise(places->start, size, MADV_NOHUGEPAGE); /* MAP_STACK says so only from Linux 6.7 */
+  if (mark_guards(places) || map_guards(places))
+    return OS_HAS_ENOUGH;
+  rota__os_places_unmap(places);
+  return OS_LACKS_MAPPINGS;
+}
+
+void rota__os_places_unmap(const struct os_places *places) {
+  KEEP_ERRNO;
+  /* It fails if it would split a mapping, and the process can have no more. */
+  if (munmap(places->start, places->count * places->stride) != 0)
+    (void)rota__os_places_clear(places, 0, places->count);
+  else if (places->has_mapped_guards)
+    atomic_fetch_add(&mappings_allowed, 2 * (int64_t)places->count);
+}
+
+bool rota__os_places_clear(const struct os_places *places, unsigned first, unsigned count) {
+  KEEP_ERRNO;
+  return madvise(guard_at(places, first), count * places->stride, MADV_DONTNEED) == 0;
+}

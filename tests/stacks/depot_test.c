@@ -1,0 +1,211 @@
+/* A depot on its own, with a clock that the tests move. */
+#include "tests/support/support.h"
+
+#include "groups/fork_stack.h"
+#include "policy/timing.h"
+#include "runtime/context/chunk.h"
+#include "runtime/context/depot.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { STACK_SIZE = 128 << 10, MANY = 3 * CHUNK_PLACES };
+
+static struct depot *depot;
+static struct fiber *fibers[MANY];
+static struct os_stack own;
+static struct fiber *visited;
+static uint64_t now = SECOND;
+
+static struct os_stack *note_visit(void *fiber) {
+  visited = fiber;
+  CHECK(strand_has_stack(&visited->strand));
+  return &own;
+}
+
+static void make_depot(unsigned max_fibers) {
+  depot = rota__depot_make(7, STACK_SIZE, max_fibers, note_visit);
+  assert_non_null(depot);
+  rota__os_stack_adopt(&own);
+}
+
+static unsigned count_chunks(void) {
+  unsigned count = 0;
+  REGISTRY_FOR_EACH(entry, &rota__chunks)
+  count++;
+  return count;
+}
+
+static void finish_depot(void) {
+  rota__depot_empty(depot);
+  rota__depot_free(depot);
+  assert_int_equal(count_chunks(), 0);
+}
+
+static struct fiber *take_and_visit(void) {
+  struct inbox_link *link = rota__depot_take(depot, 1);
+  assert_non_null(link);
+  assert_null(link->next);
+  rota__os_stack_switch(&own, &linked_fiber(link)->stack);
+  assert_ptr_equal(visited, linked_fiber(link));
+  return visited;
+}
+
+static void take_many(void) {
+  for (size_t i = 0; i < MANY; i++)
+    fibers[i] = take_and_visit();
+}
+
+static bool give(struct fiber *fiber) {
+  fiber->link.next = NULL;
+  return rota__depot_give(depot, &fiber->link);
+}
+
+static bool is_resident(const void *address) {
+  uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+  unsigned char state;
+  return mincore((void *)((uintptr_t)address / page * page), 1, &state) == 0 && (state & 1);
+}
+
+/* Calls trim whenever it asks, for `time`. Returns what it last asked for. */
+static uint64_t trim_for(uint64_t time) {
+  uint64_t end = now + time, next;
+  while ((next = rota__depot_trim(depot, now)) <= end) {
+    assert_true(next > now);
+    now = next;
+  }
+  now = end;
+  return next;
+}
+
+static void fibers_are_distinct_and_leave_their_fork_records_untouched(void **state) {
+  (void)state;
+  make_depot(MANY);
+  take_many();
+  for (size_t i = 0; i < MANY; i++) {
+    for (size_t j = 0; j < i; j++)
+      assert_true(fibers[i] != fibers[j] && fibers[i]->number != fibers[j]->number);
+    assert_false(is_resident(fibers[i]->fork_records));
+    assert_int_equal((uintptr_t)fibers[i]->fork_records % CACHE_LINE, 0);
+    memset(fibers[i]->fork_records, 0xff, FORK_STACK_DEPTH * sizeof(struct fork));
+  }
+  for (size_t i = 0; i < MANY; i++) {
+    rota__os_stack_switch(&own, &fibers[i]->stack);
+    assert_ptr_equal(visited, fibers[i]);
+    give(fibers[i]);
+  }
+  finish_depot();
+}
+
+static void no_more_than_max_fibers_are_out(void **state) {
+  (void)state;
+  make_depot(MANY);
+  take_many();
+  assert_null(rota__depot_take(depot, 8));
+  assert_non_null(strstr(rota__depot_refusal(depot), "max_fibers"));
+  fibers[0]->link.next = &fibers[1]->link;
+  fibers[1]->link.next = NULL;
+  rota__depot_give(depot, &fibers[0]->link);
+  struct inbox_link *two = rota__depot_take(depot, 8);
+  assert_true(two && two->next && !two->next->next);
+  assert_null(rota__depot_take(depot, 8));
+  for (size_t i = 0; i < MANY; i++)
+    give(fibers[i]);
+  finish_depot();
+}
+
+static void a_steady_load_keeps_its_stack_and_the_rest_go_back(void **state) {
+  (void)state;
+  make_depot(MANY);
+  take_many();
+  for (size_t i = 0; i < MANY; i++)
+    assert_int_equal(give(fibers[i]), i == 0);
+  trim_for(REVIEW_EVERY - 1);
+  for (size_t i = 0; i < MANY; i++)
+    assert_true(is_resident(fibers[i]));
+
+  for (int round = 0; round < 40; round++) {
+    assert_false(give(take_and_visit()));
+    assert_true(trim_for(REVIEW_EVERY / 10) != NEVER);
+    assert_true(is_resident(visited));
+  }
+  unsigned resident = 0;
+  for (size_t i = 0; i < MANY; i++)
+    resident += is_resident(fibers[i]);
+  assert_int_equal(resident, 1);
+  assert_int_equal(count_chunks(), 1);
+
+  assert_true(trim_for(3 * REVIEW_EVERY) == NEVER);
+  assert_int_equal(count_chunks(), 0);
+  assert_true(give(take_and_visit()));
+  finish_depot();
+}
+
+static void stacks_go_back_around_those_in_use_and_come_again_as_new(void **state) {
+  (void)state;
+  make_depot(MANY);
+  take_many();
+  for (size_t i = 0; i < MANY; i++) {
+    fibers[i]->strand.credit = 1;
+    if (i % 5)
+      give(fibers[i]);
+  }
+  assert_true(trim_for(2 * REVIEW_EVERY) == NEVER);
+  for (size_t i = 0; i < MANY; i++)
+    assert_int_equal(is_resident(fibers[i]), i % 5 == 0);
+  for (size_t i = 0; i < MANY; i++) {
+    if (i % 5)
+      fibers[i] = take_and_visit();
+    assert_int_equal(fibers[i]->strand.credit, i % 5 == 0);
+  }
+  assert_int_equal(count_chunks(), MANY / CHUNK_PLACES);
+  for (size_t i = 0; i < MANY; i++)
+    give(fibers[i]);
+  finish_depot();
+}
+
+static void keep_one_fiber_for_good(void *unused) {
+  (void)unused;
+  make_depot(MANY);
+  take_many();
+  fibers[0]->strand.mutexes_held = 1;
+  for (size_t i = 1; i < MANY; i++)
+    give(fibers[i]);
+  rota__depot_empty(depot);
+  rota__depot_free(depot);
+  assert_int_equal(count_chunks(), 1);
+  assert_int_equal(fibers[0]->strand.mutexes_held, 1);
+  assert_false(is_resident(fibers[1]));
+}
+
+static void a_fiber_that_is_never_given_back_outlasts_its_depot(void **state) {
+  (void)state;
+  run_in_child(keep_one_fiber_for_good, NULL, NULL);
+}
+
+static void see_no_chunks(void *unused) {
+  (void)unused;
+  assert_int_equal(count_chunks(), 0);
+}
+
+static void a_forked_child_lists_none_of_its_parents_chunks(void **state) {
+  (void)state;
+  make_depot(1);
+  struct fiber *fiber = take_and_visit();
+  run_in_child(see_no_chunks, NULL, NULL);
+  give(fiber);
+  finish_depot();
+}
+
+int main(int argc, char **argv) {
+  const struct CMUnitTest tests[] = {
+      TEST(fibers_are_distinct_and_leave_their_fork_records_untouched),
+      TEST(no_more_than_max_fibers_are_out),
+      TEST(a_steady_load_keeps_its_stack_and_the_rest_go_back),
+      TEST(stacks_go_back_around_those_in_use_and_come_again_as_new),
+      TEST(a_fiber_that_is_never_given_back_outlasts_its_depot),
+      TEST(a_forked_child_lists_none_of_its_parents_chunks),
+  };
+  return RUN_TESTS(tests, argc, argv);
+}
