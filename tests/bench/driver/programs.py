@@ -72,6 +72,10 @@ def has_header(compiler, header):
                     f"#if !__has_include(<{header}>)\n#error\n#endif\n")
 
 
+def has_library(file):
+    return succeeds(f'test -e "$({CXX} -print-file-name={file})"')
+
+
 def from_debian(present, packages):
     return "" if present else f"apt install {packages}"
 
@@ -103,22 +107,23 @@ def in_prefix(key, compiler, pattern, prefix, library):
                   f"-L{quoted(prefix / 'lib')} -Wl,-rpath,{quoted(prefix / 'lib')} {library}")
 
 
-def rayon():
-    crates = sorted(CRATES.glob("rayon-[0-9]*"))
-    archive = "cargo/target/release/libbench_rayon.a"
-    sources = sorted(SOURCES.glob("peers/rayon/*"))
+def crate(key, name):
+    crates = sorted(CRATES.glob(f"{key}-[0-9]*"))
+    copy = f"cargo/{key}"
+    archive = f"{copy}/target/release/libbench_{key}.a"
+    sources = sorted(SOURCES.glob(f"peers/{key}/*"))
     vendored = quoted("--config", 'source.crates-io.replace-with="debian"',
                       "--config", f'source.debian.directory="{CRATES}"')
     # Built from a copy, so that cargo's lock file stays out of the checkout. The archive goes into
     # an executable, and "pie" gives it an executable's cheap thread-locals.
     compile_step = (archive, sources,
-                    f"cp {quoted(*sources)} cargo && cd cargo && rm -f Cargo.lock && "
+                    f"cp {quoted(*sources)} {copy} && cd {copy} && rm -f Cargo.lock && "
                     "RUSTFLAGS='-C relocation-model=pie' "
                     f"cargo build --quiet --release --offline --target-dir target {vendored}")
-    return Program("rayon", "Rayon", "Rayon",
-                   from_debian(crates and shutil.which("cargo"), "cargo librust-rayon-dev"),
-                   [compile_step, link_step("rayon", CC, [archive], "-u peer_version -ldl -lm")],
-                   crates[-1].name.removeprefix("rayon-") if crates else "")
+    return Program(key, name, name,
+                   from_debian(crates and shutil.which("cargo"), f"cargo librust-{key}-dev"),
+                   [compile_step, link_step(key, CC, [archive], "-u peer_version -ldl -lm")],
+                   crates[-1].name.removeprefix(f"{key}-") if crates else "")
 
 
 def debian_programs():
@@ -126,7 +131,12 @@ def debian_programs():
         Program("tbb", "oneTBB", "oneTBB",
                 from_debian(has_header(CXX, "oneapi/tbb.h"), "g++ libtbb-dev"),
                 native("tbb", CXX, "peers/tbb.cpp", libraries="-ltbb")),
-        rayon(),
+        crate("rayon", "Rayon"),
+        crate("tokio", "Tokio"),
+        Program("boost-fiber", "Boost.Fiber", "Boost.Fiber",
+                from_debian(has_library("libboost_fiber.so"), "g++ libboost-fiber-dev"),
+                native("boost-fiber", CXX, "peers/boost_fiber.cpp",
+                       libraries="-lboost_fiber -lboost_context")),
         Program("libgomp", "libgomp", "OpenMP", from_debian(has_header(CC, "omp.h"), "gcc"),
                 native("libgomp", f"{CC} -fopenmp", "peers/openmp.c")),
         # By default it calls sched_yield() after each task; with this, only when short of CPUs.
@@ -141,6 +151,8 @@ def debian_programs():
         Program("libuv", "libuv", "libuv", "", native("libuv", CC, "peers/libuv.c")),
         Program("threads", "bare threads", "", "", native("threads", CC, "peers/threads.c"),
                 is_peer=False),
+        Program("thread-each", "a thread each", "", "",
+                native("thread-each", CC, "peers/thread_each.c"), is_peer=False),
         Program("serial", "one thread", "", "", native("serial", CC, "peers/serial.c"),
                 is_peer=False),
     ]

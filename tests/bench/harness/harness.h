@@ -20,6 +20,7 @@ extern const bench_row bench_latency_rows[];
 extern const bench_row bench_loop_rows[];
 extern const bench_row bench_sort_rows[];
 extern const bench_row bench_wait_rows[];
+OPTIONAL extern const bench_row peer_wait_rows[];
 OPTIONAL extern const bench_row peer_limit_rows[];
 OPTIONAL extern const bench_row peer_independent_rows[];
 OPTIONAL extern const bench_row peer_matrix_rows[];
