@@ -9,6 +9,7 @@ import os
 import shlex
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 sys.dont_write_bytecode = True  # Before the imports below, to keep the checkout clean.
@@ -32,7 +33,12 @@ def parse_arguments(all_cases):
     parser.add_argument("--peers", metavar="A,B", type=lambda text: text.split(","),
                         help="these programs only; Rota always runs, so `rota` is Rota alone")
     parser.add_argument("--repeats", metavar="N", type=positive,
-                        help="run everything exactly N times (default: 5, fewer where slow)")
+                        help="give each case exactly N rounds (default: 5, fewer where slow)")
+    parser.add_argument("--runs", metavar="N", type=positive, default=1,
+                        help="go through all the cases N times, and report the medians")
+    parser.add_argument("--kind", choices=cases.KINDS,
+                        help="this kind of scheduler only (default: both, but threads alone from "
+                             "the row `memory` on)")
     parser.add_argument("--matrix", metavar="WAY", nargs="*",
                         help="instead, look for cliffs in each of Rota's ways to start or wait for "
                              "work, or in the named ones")
@@ -49,15 +55,28 @@ def parse_arguments(all_cases):
     arguments.build_dir = arguments.build_dir.resolve()
     if arguments.library != programs.CHECKOUT:
         arguments.build_dir /= "-".join(["of", *arguments.library.parts[1:]])
-    if arguments.matrix is not None and (arguments.rows or arguments.markdown or arguments.svg):
-        parser.error("--matrix takes no rows, and writes no files")
+    arguments.kinds = [arguments.kind] if arguments.kind else list(cases.KINDS)
+    if not programs.has_fibers(arguments.library):
+        if arguments.kind == cases.FIBERS:
+            parser.error(f"the Rota in {arguments.library} has no fibers")
+        arguments.kinds = [cases.THREADS]
+    if arguments.matrix is not None and (arguments.rows or arguments.runs > 1 or
+                                         arguments.markdown or arguments.svg):
+        parser.error("--matrix takes no rows or --runs, and writes no files")
     for path in (arguments.markdown, arguments.svg):
         if path and not path.parent.is_dir():
             parser.error(f"{path.parent} is not a directory")
     return arguments
 
 
-def choose_cases(all_cases, patterns):
+def narrow_to(kinds, case):
+    if case.fibers_on_request and cases.THREADS in kinds:
+        kinds = [cases.THREADS]
+    return replace(case, kinds=tuple(kind for kind in case.kinds if kind in kinds))
+
+
+def choose_cases(all_cases, patterns, kinds):
+    all_cases = [narrow_to(kinds, case) for case in all_cases if set(case.kinds) & set(kinds)]
     chosen = []
     for pattern in patterns:
         row, _, words = pattern.partition(":")
@@ -85,22 +104,36 @@ def build_programs(keys, build_dir, library):
     return present
 
 
+def run_once(chosen, built, threads, repeats):
+    print(f"\n{report.TEXT_HEADING}", flush=True)
+    start = time.monotonic()
+    results = []
+    for case in chosen:
+        results.append(measure.measure(case, built, threads, repeats))
+        print(report.text(results[-1]), flush=True)
+    print(f"\nThat took {time.monotonic() - start:.0f} s. {report.totals(results)}")
+    return results
+
+
 def run_cases(chosen, arguments, threads):
     """Returns whether every program gave a figure."""
     built = build_programs(arguments.peers, arguments.build_dir, arguments.library)
     setting = report.setting(built, threads)
-    print(*setting, report.LEGEND, "", report.TEXT_HEADING, sep="\n", flush=True)
-    start = time.monotonic()
-    results = []
-    for case in chosen:
-        results.append(measure.measure(case, built, threads, arguments.repeats))
-        print(report.text(results[-1]), flush=True)
-    outcomes = [report.outcome(result) for result in results]
-    print(f"\n{outcomes.count(True)} met, {outcomes.count(False)} missed, "
-          f"{outcomes.count(None)} not judged, in {time.monotonic() - start:.0f} s.")
+    if arguments.runs > 1:
+        setting.append(f"Each figure is the median of {arguments.runs} runs, and each ratio the "
+                       "median of their ratios.")
+    print(*setting, report.LEGEND, sep="\n")
+    runs = [run_once(chosen, built, threads, arguments.repeats) for _ in range(arguments.runs)]
+    results = runs[0]
+    if arguments.runs > 1:
+        results = [measure.median_of(same) for same in zip(*runs)]
+        print("\nThe medians of those runs:", report.TEXT_HEADING, *map(report.text, results), "",
+              report.totals(results), sep="\n")
     if arguments.markdown:
         options = [f"--peers={','.join(arguments.peers)}"] if arguments.peers else []
+        options += [f"--kind={arguments.kind}"] if arguments.kind else []
         options += [f"--repeats={arguments.repeats}"] if arguments.repeats else []
+        options += [f"--runs={arguments.runs}"] if arguments.runs > 1 else []
         command = shlex.join(["./run", "bench", *arguments.rows, *options])
         arguments.markdown.write_text(report.markdown(results, setting, command), "utf-8")
     if arguments.svg:
@@ -113,7 +146,7 @@ def main():
     threads = len(os.sched_getaffinity(0))
     all_cases = cases.all_cases(threads)
     arguments = parse_arguments(all_cases)
-    chosen = choose_cases(all_cases, arguments.rows)
+    chosen = choose_cases(all_cases, arguments.rows, arguments.kinds)
     if arguments.list:
         for case in chosen:
             print(f"{case.row + ': ' + case.title:<44} {case.command}")
@@ -126,7 +159,7 @@ def main():
         print(f"The load average is {load:.1f}. On a busy machine the figures mean little.")
     if arguments.matrix is not None:
         [rota] = build_programs(["rota"], arguments.build_dir, arguments.library)
-        return matrix.run(rota, arguments.matrix, threads, arguments.repeats or 1)
+        return matrix.run(rota, arguments.matrix, arguments.kinds, threads, arguments.repeats or 1)
     return run_cases(chosen, arguments, threads)
 
 

@@ -4,7 +4,7 @@ A row of the table has one or more cases. Every figure is a cost, so less is bet
 another's figure divided by Rota's: above 1, Rota is ahead.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 # "Level with" allows for 5% of noise. "Flat" allows for a larger input missing the caches.
 LEVEL = 0.95
@@ -12,6 +12,10 @@ FLAT = 1 / 1.5
 
 BEST = "the best"
 REST = "the rest"  # Every peer but the best.
+
+# Rota's kinds of scheduler, and what chooses each on its program's command line.
+THREADS, FIBERS = "threads", "fibers"
+KINDS = {THREADS: "", FIBERS: "fibers=1"}
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Ratio:
 
     factor: float
     against: tuple = (BEST,)
+    kinds: tuple = tuple(KINDS)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Limit:
     """Rota's figure is at most `most`."""
 
     most: float
+    kinds: tuple = tuple(KINDS)
 
 
 @dataclass(frozen=True)
@@ -51,12 +57,14 @@ class Case:
     targets: list
     divisor: float = 1  # Turns a program's figure into `unit`.
     references: list = field(default_factory=list)
-    with_peers: bool = True
+    peers: tuple = None  # The families that take part; None: all that have the row.
+    kinds: tuple = tuple(KINDS)
+    fibers_on_request: bool = False  # Left out of a run of both kinds, to keep it short.
     unprivileged: bool = False
 
 
-def times(factor, *against):
-    return Ratio(factor, against or (BEST,))
+def times(factor, *against, kinds=tuple(KINDS)):
+    return Ratio(factor, against or (BEST,), kinds)
 
 
 def power(size):
@@ -107,10 +115,10 @@ def latency_cases():
         Case("blocked", "64 sleeps of 200 ms", "blocked size=64 warm=1 ms=0", "ms",
              [times(6, ".NET")]),
         Case("blocked", "6,000 sleeps of 1 ms", "blocked size=6000 warm=1 ms=0 sleep_us=1000", "ms",
-             [Limit(1000)], with_peers=False),
+             [Limit(1000)], peers=()),
         Case("trickle", "a task each millisecond", "trickle size=200 warm=20", "% CPU", [times(1)]),
         Case("trickle", "idle for a second", "idle size=1000 warm=1", "wake-ups", [Limit(0)],
-             with_peers=False),
+             peers=()),
         Case("round-trip", "back to back", "round-trip size=2000", "µs",
              [times(LEVEL), times(5, REST)], 1e3,
              [Reference("two spinning threads", "threads", "round-trip size=50000")]),
@@ -121,6 +129,53 @@ def latency_cases():
              references=[BARE]),
         Case("channel", "1 to 1", "channel size=400000 pairs=1", "ns", []),
         Case("channel", "4 to 4", "channel size=400000 pairs=4", "ns", []),
+    ]
+
+
+def waiting_cases():
+    each = Reference("a thread each", "thread-each")
+    level_with_threads = times(LEVEL, each.name, kinds=(THREADS,))
+    twice_go, level_with_go = (times(factor, "Go", kinds=(FIBERS,)) for factor in (2, LEVEL))
+    first_burst = "warm=100 ms=0"
+
+    def case(row, title, settings, *targets):
+        return Case(row, title, f"{row} {settings}", "ms", list(targets), references=[each])
+
+    def shape(title, command):
+        return Case("shapes", title, command, "ms", [level_with_go], peers=("Go",), kinds=(FIBERS,))
+
+    return [
+        case("ring", "400 tasks, 120,000 hops", "size=400 rounds=300 warm=40", twice_go,
+             level_with_threads),
+        case("pairs", "700, 100 round trips each", "size=700 rounds=100", twice_go,
+             level_with_threads),
+        case("sieve", "600 filters", "size=600 warm=60", twice_go, level_with_threads),
+        case("yield", "60 tasks, 2,000 times each", "size=60 rounds=2000 warm=6",
+             times(2, kinds=(FIBERS,))),
+        case("mutex", "600 tasks, 300 times each", "size=600 rounds=300", twice_go,
+             level_with_threads),
+        case("naps", "6,000 tasks, 10 of 2 ms each", "size=6000 rounds=10", level_with_go,
+             level_with_threads),
+        Case("park", "100,000 tasks", f"park size=100000 {first_burst}", "ms", [level_with_go],
+             kinds=(FIBERS,)),
+        Case("park", "memory for each of 10⁶", f"parked-bytes {MILLION} {first_burst}", "KiB",
+             [Limit(6)], 1024, [Reference("Go", "go"), Reference("Tokio", "tokio")], peers=(),
+             kinds=(FIBERS,)),
+        shape("ring of 3", "ring size=3 rounds=40000"),
+        shape("ring of 20,000", "ring size=20000 rounds=6"),
+        shape("ring, started by a task", "ring size=400 rounds=300 from=task"),
+        shape("1 pair", "pairs size=1 rounds=70000"),
+        shape("5 pairs", "pairs size=5 rounds=14000"),
+        shape("14,000 pairs", "pairs size=14000 rounds=5"),
+        shape("pairs, started by a task", "pairs size=700 rounds=100 from=task"),
+        shape("pairs, started in a scope", "pairs size=700 rounds=100 from=scope"),
+        shape("sieve, started at once", "sieve size=600 at_once=1"),
+        shape("fan-in from 500", "fan-in size=500 rounds=200"),
+        shape("fan-out to 500", "fan-out size=500 rounds=200"),
+        shape("unequal, every second of 64", "unequal size=64 rounds=50000 heavy_every=2"),
+        shape("unequal, the first 16 of 64", "unequal size=64 rounds=50000 heavy_below=16"),
+        shape("park, in later bursts", "park size=100000"),
+        shape("park, 10⁶ tasks", f"park {MILLION} {first_burst}"),
     ]
 
 
@@ -153,12 +208,12 @@ def algorithm_cases(threads):
 
 
 def limit(row, title, command, unit, most, divisor=1):
-    return Case(row, title, command, unit, [Limit(most)], divisor, with_peers=False)
+    return Case(row, title, command, unit, [Limit(most)], divisor, peers=())
 
 
 def against_itself(row, title, command, usual, factor, unit="ns", scale=1):
     """`usual` is the command to compare with; `scale` makes up for its doing less work."""
-    return Case(row, title, command, unit, [times(factor, "usual")], with_peers=False,
+    return Case(row, title, command, unit, [times(factor, "usual")], peers=(),
                 references=[Reference("usual", "rota", usual, scale)])
 
 
@@ -196,9 +251,9 @@ def limit_cases():
         against_itself("sharing", "8 busy schedulers", f"busy-schedulers {busy} schedulers=8",
                        f"busy-schedulers {busy}", 0.9),
         Case("sharing", "LOW's part beside NORMAL", f"share {busy}", "%", [Limit(10)],
-             with_peers=False, unprivileged=True),
+             peers=(), unprivileged=True),
         Case("sharing", "a refused HIGH's part beside NORMAL", f"share {busy} priority=1", "%", [],
-             with_peers=False, unprivileged=True),
+             peers=(), unprivileged=True),
     ]
 
 
@@ -213,5 +268,5 @@ def independent_cases():
 
 
 def all_cases(threads):
-    return (task_cases() + latency_cases() + algorithm_cases(threads) + limit_cases() +
-            independent_cases())
+    alone = [replace(case, fibers_on_request=True) for case in limit_cases() + independent_cases()]
+    return task_cases() + latency_cases() + waiting_cases() + algorithm_cases(threads) + alone

@@ -5,7 +5,9 @@ cliff if a task costs over CLIFF times the usual, once the task's own work is al
 """
 
 from dataclasses import dataclass
+from itertools import product
 
+from .cases import KINDS
 from .programs import BenchError
 from .report import number
 
@@ -53,15 +55,15 @@ def choose_ways(rota, names):
     return [ways[name] for name in names or ways]
 
 
-def command_for(way, origin, column, threads):
+def command_for(way, origin, kind, column, threads):
     size = round(way.size * column.size_factor)
     if column.work_us:
         size = min(size, WORK_FOR_EACH_TRIAL_US // column.work_us)
     return (f"matrix way={way.name} from={origin} size={size} ms=10 {column.setting} "
-            f"threads={threads}").split()
+            f"{KINDS[kind]} threads={threads}").split()
 
 
-def measure_line(rota, way, origin, threads, repeats):
+def measure_line(rota, way, origin, kind, threads, repeats):
     """Returns the cells' text, the cliffs' commands and the failures."""
     cells, cliffs, failures = [], [], []
     usual = None
@@ -69,7 +71,7 @@ def measure_line(rota, way, origin, threads, repeats):
         if column.title == "token" and not way.takes_token:
             cells.append("- ")
             continue
-        command = command_for(way, origin, column, threads)
+        command = command_for(way, origin, kind, column, threads)
         try:
             ns = min(float(rota.ask(*command)) for _ in range(repeats))
         except BenchError as error:
@@ -85,21 +87,20 @@ def measure_line(rota, way, origin, threads, repeats):
 
 
 def print_line(label, cells):
-    print(f"{label:<26}" + "".join(f"{cell:>9}" for cell in cells), flush=True)
+    print(f"{label:<35}" + "".join(f"{cell:>9}" for cell in cells), flush=True)
 
 
-def run(rota, names, threads, repeats):
+def run(rota, names, kinds, threads, repeats):
     """Prints the matrix, and returns whether every cell gave a figure."""
     ways = choose_ways(rota, names)
     print(f"Nanoseconds for each task, the best of {repeats}; ! marks a cliff.\n")
-    print_line("Way, from", [f"{column.title} " for column in COLUMNS])
+    print_line("Way, from, on", [f"{column.title} " for column in COLUMNS])
     all_cliffs, all_failures = [], []
-    for way in ways:
-        for origin in ORIGINS:
-            cells, cliffs, failures = measure_line(rota, way, origin, threads, repeats)
-            print_line(f"{way.name}, {origin}", cells)
-            all_cliffs += cliffs
-            all_failures += failures
+    for way, origin, kind in product(ways, ORIGINS, kinds):
+        cells, cliffs, failures = measure_line(rota, way, origin, kind, threads, repeats)
+        print_line(f"{way.name}, {origin}, {kind}", cells)
+        all_cliffs += cliffs
+        all_failures += failures
     for heading, commands in (("Cliffs", all_cliffs), ("Failures", all_failures)):
         print(f"\n{heading}: {len(commands)}")
         for command in commands:

@@ -3,15 +3,16 @@
 import os
 import statistics
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from .cases import BEST, REST, Case, Limit
+from .cases import BEST, KINDS, REST, Case, Limit
 from .programs import BenchError, Program
 
 NOBODY = 65534
 
 # To keep a full run short, the rounds of a slow case stop early, and so do those of a slow peer
-# that is too far behind to decide anything.
+# that is too far behind to decide anything, and of any program that alone has taken as long as a
+# slow case.
 CASE_SECONDS = 2
 LEAST_ROUNDS = 3
 PEER_SECONDS = 0.25
@@ -26,6 +27,7 @@ class Contender:
     program: Program
     command: str
     scale: float = 1
+    kind: str = ""  # Of the scheduler, if the program is Rota's.
     figures: list = field(default_factory=list)
     seconds: float = 0
     error: str = ""
@@ -44,7 +46,8 @@ class Contender:
         start = time.monotonic()
         try:
             # Of two values for one parameter, a program takes the first.
-            figure = float(self.program.ask(*self.command.split(), f"threads={threads}", user=user))
+            words = f"{self.command} {KINDS.get(self.kind, '')} threads={threads}".split()
+            figure = float(self.program.ask(*words, user=user))
             self.figures.append(figure * self.scale / case.divisor)
         except (BenchError, ValueError) as error:
             self.figures, self.error = [], str(error)
@@ -52,70 +55,80 @@ class Contender:
 
 
 @dataclass
-class Verdict:
-    target: str
-    ratio: float = None
-    met: bool = None  # None: there is nothing to judge it by.
-    is_note: bool = False
-
-
-@dataclass
 class Result:
+    """A case's figures. Rota has one for each kind of scheduler, and is judged for each."""
+
     case: Case
     contenders: list
+    runs: list = field(default_factory=list)  # The results that this is the median of, if any.
 
     def ranked(self):
         """Those but Rota that have a figure, best first."""
         return sorted((each for each in self.contenders if each.figures and each.name != "Rota"),
                       key=lambda each: each.median)
 
-    def rota(self):
-        measured = (each for each in self.contenders if each.figures)
+    def rota(self, kind):
+        measured = (each for each in self.contenders if each.figures and each.kind == kind)
         return next((each for each in measured if each.name == "Rota"), None)
 
-    def best_of(self, against=(BEST,)):
+    def best_of(self, against=(BEST,), kind=""):
         peers = [each for each in self.ranked() if each.is_peer]
         if REST in against:
             peers = [each for each in peers if each.family != peers[0].family]
         elif BEST not in against:
-            peers = [each for each in self.ranked() if each.family in against]
+            peers = [each for each in self.ranked()
+                     if each.family in against and each.kind in ("", kind)]
         return peers[0] if peers else None
 
-    def ratio_to(self, other):
-        return other.median / self.rota().median if other and self.rota() else None
+    def ratio(self, kind, against=(BEST,)):
+        rota, other = self.rota(kind), self.best_of(against, kind)
+        if not rota or not other:
+            return None
+        if self.runs:  # Only figures of the same run are compared.
+            return statistics.median(run.ratio(kind, against) for run in self.runs)
+        return other.median / rota.median
 
     def yardsticks(self):
         """The contenders that a ratio or a verdict is worked out from."""
-        groups = [target.against for target in self.case.targets if not isinstance(target, Limit)]
-        return [best for best in map(self.best_of, [(BEST,), *groups]) if best]
+        groups = [(target.against, kind) for target in self.case.targets
+                  if not isinstance(target, Limit) for kind in target.kinds if self.rota(kind)]
+        return list(filter(None, [self.best_of(), *(self.best_of(*group) for group in groups)]))
 
-    def verdict(self, target):
+    def meets(self, target, kind):
+        """None if there is nothing to judge it by."""
         if isinstance(target, Limit):
-            met = self.rota().median <= target.most if self.rota() else None
-            return Verdict(f"at most {target.most:g} {self.case.unit}", met=met)
-        ratio = self.ratio_to(self.best_of(target.against))
-        against = " / ".join(target.against)
-        if not target.factor:
-            return Verdict(f"distance to {against}", ratio, is_note=True)
-        met = None if ratio is None else ratio >= target.factor
-        return Verdict(f"{round(target.factor, 2):g}x {against}", ratio, met)
+            return self.rota(kind).median <= target.most if self.rota(kind) else None
+        ratio = self.ratio(kind, target.against)
+        return None if ratio is None else ratio >= target.factor
 
-    def verdicts(self):
-        return [self.verdict(target) for target in self.case.targets]
+    def outcomes(self):
+        """For each kind that was run and has targets: False if any was missed, True if all were
+        met, else None."""
+        outcomes = {}
+        for kind in self.case.kinds:
+            met = [self.meets(target, kind) for target in self.case.targets
+                   if kind in target.kinds and (isinstance(target, Limit) or target.factor)]
+            if met:
+                outcomes[kind] = False if False in met else None if None in met else True
+        return outcomes
 
 
 def contenders_for(case, programs):
     entered = [Contender(program.name, program.family, program.is_peer, program, case.command)
-               for program in programs
-               if program.key == "rota" or (program.is_peer and case.with_peers)]
+               for program in programs if program.key == "rota" or
+               (program.is_peer and (case.peers is None or program.family in case.peers))]
     entered += [Contender(reference.name, reference.name, False, program,
                           reference.command or case.command, reference.scale)
                 for reference in case.references for program in programs
                 if program.key == reference.program]
-    return [each for each in entered if each.command.split()[0] in each.program.rows]
+    return [replace(each, kind=kind, figures=[])
+            for each in entered if each.command.split()[0] in each.program.rows
+            for kind in (case.kinds if each.program.key == "rota" else [""])]
 
 
 def is_settled(contender, result):
+    if contender.seconds > CASE_SECONDS:
+        return True
     if contender.name == "Rota" or contender.seconds < PEER_SECONDS:
         return False
     return not any(1 <= contender.median / best.median < FAR_BEHIND for best in result.yardsticks())
@@ -134,3 +147,13 @@ def measure(case, programs, threads, repeats):
         for contender in running[::-1] if done % 2 else running:
             contender.run(case, threads)
     return result
+
+
+def median_of(runs):
+    """Joins one case's results from several runs. Whoever failed in any of them has no figure."""
+    contenders = []
+    for same in zip(*(run.contenders for run in runs)):
+        error = next((each.error for each in same if each.error), "")
+        figures = [] if error else [each.median for each in same]
+        contenders.append(replace(same[0], figures=figures, error=error))
+    return Result(runs[0].case, contenders, list(runs))

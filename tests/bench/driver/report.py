@@ -8,8 +8,11 @@ import subprocess
 import textwrap
 from pathlib import Path
 
-LEGEND = ("Figures are medians, and less is better. ± is half the range of the runs; a figure "
-          "without it comes from one run. A ratio above 1 means that Rota is ahead.")
+from .cases import FIBERS, KINDS, THREADS, Limit
+
+LEGEND = ("Figures are medians, and less is better. ± is half their range; a figure without it "
+          "was measured once. A ratio above 1 means that Rota is ahead. A pair of ratios or "
+          "results is for Rota on threads / on fibers.")
 OUTCOMES = {True: "met", False: "MISSED", None: "not judged"}
 
 
@@ -28,20 +31,53 @@ def ratio(value):
     return "-" if value is None else f"{number(value)}x"
 
 
+def name(contender):
+    return contender.name + " on fibers" * (contender.kind == FIBERS)
+
+
 def named(contender):
-    return f"{contender.name} {figure(contender)}" if contender else "-"
+    return f"{name(contender)} {figure(contender)}" if contender else "-"
 
 
-def target(verdict):
-    return verdict.target + ("" if verdict.ratio is None else f": {ratio(verdict.ratio)}")
+def pair(describe):
+    """What `describe` says of each kind."""
+    parts = [describe(kind) for kind in KINDS]
+    return "-" if set(parts) == {"-"} else " / ".join(parts)
 
 
-def outcome(result):
-    """False if any target was missed, True if all were met, else None."""
-    judged = [verdict.met for verdict in result.verdicts() if not verdict.is_note]
-    if False in judged:
-        return False
-    return True if judged and all(judged) else None
+def ratios(result):
+    return pair(lambda kind: ratio(result.ratio(kind)))
+
+
+def target(result, aim):
+    if isinstance(aim, Limit):
+        return f"at most {aim.most:g} {result.case.unit}"
+    words = f"{round(aim.factor, 2):g}x" if aim.factor else "distance to"
+    reached = pair(lambda kind: ratio(result.ratio(kind, aim.against) if kind in aim.kinds
+                                      else None))
+    return f"{words} {', '.join(aim.against)}: {reached}"
+
+
+def targets(result):
+    return "; ".join(target(result, aim) for aim in result.case.targets)
+
+
+def outcomes(result):
+    judged = result.outcomes()
+    return pair(lambda kind: OUTCOMES[judged[kind]] if kind in judged else "-")
+
+
+def others(result):
+    return [named(each) for each in result.ranked() if each is not result.best_of()]
+
+
+def totals(results):
+    lines = []
+    for kind in KINDS:
+        judged = [each[kind] for each in (result.outcomes() for result in results) if kind in each]
+        lines += [f"On {kind}: {judged.count(True)} met, {judged.count(False)} missed, "
+                  f"{judged.count(None)} not judged."] * bool(judged)
+    return " ".join(lines)
 
 
 def setting(programs, threads):
@@ -53,43 +89,40 @@ def setting(programs, threads):
             f"Linux {platform.release()}, gcc {gcc.stdout.strip()}.", f"{versions}."]
 
 
-def text_line(name, rota, best, to_best, targets):
-    return f"{name:<44} {rota:>20}  {best:<27} {to_best:>7}  {targets}".rstrip()
+def text_line(row, unit, threads, fibers, best, to_best, verdict):
+    return f"{row:<44} {unit:<8} {threads:>12} {fibers:>12}  {best:<27} {to_best:>15}  {verdict}"
 
 
-TEXT_HEADING = text_line("Row", "Rota", "Best peer", "Ratio", "Target")
+TEXT_HEADING = text_line("Row", "Unit", "On threads", "On fibers", "Best peer", "Ratio", "Result")
 
 
 def text(result):
-    case, best = result.case, result.best_of()
-    targets = "; ".join(target(each) + ("" if each.is_note else f", {OUTCOMES[each.met]}")
-                        for each in result.verdicts())
-    lines = [text_line(f"{case.row}: {case.title}", f"{figure(result.rota())} {case.unit}",
-                       named(best), ratio(result.ratio_to(best)), targets)]
-    others = ", ".join(named(each) for each in result.ranked() if each is not best)
-    if others:
-        lines.append(f"    {others}")
-    lines += [f"    FAILED {each.name}: {each.error}" for each in result.contenders if each.error]
-    return "\n".join(lines)
+    case = result.case
+    lines = [text_line(f"{case.row}: {case.title}", case.unit,
+                       *(figure(result.rota(kind)) for kind in KINDS), named(result.best_of()),
+                       ratios(result), outcomes(result)),
+             targets(result), ", ".join(others(result))]
+    lines += [f"FAILED {name(each)}: {each.error}" for each in result.contenders if each.error]
+    return "\n    ".join(filter(None, lines))
 
 
 def markdown(results, setting_lines, command):
-    lines = [f"Written by `{command}`. " + " ".join(setting_lines), "", LEGEND, "",
-             "| Row | Case | Unit | Rota | Best peer | Ratio | Target | Result | Others |",
-             "|---|---|---|--:|---|--:|---|---|---|"]
+    lines = [f"Written by `{command}`. " + " ".join(setting_lines), "", LEGEND, "", totals(results),
+             "", "| Row | Case | Unit | On threads | On fibers | Best peer | Ratio | Target "
+             "| Result | Others |", "|---|---|---|--:|--:|---|--:|---|---|---|"]
     for result in results:
-        case, best = result.case, result.best_of()
-        others = [named(each) for each in result.ranked() if each is not best]
-        others += [f"{each.name} failed" for each in result.contenders if each.error]
-        cells = [case.row, case.title, case.unit, figure(result.rota()), named(best),
-                 ratio(result.ratio_to(best)), "; ".join(map(target, result.verdicts())),
-                 OUTCOMES[outcome(result)].lower() if case.targets else "", ", ".join(others)]
+        case = result.case
+        failures = [f"{name(each)} failed" for each in result.contenders if each.error]
+        cells = [case.row, case.title, case.unit, *(figure(result.rota(kind)) for kind in KINDS),
+                 named(result.best_of()), ratios(result), targets(result), outcomes(result).lower(),
+                 ", ".join(others(result) + failures)]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"
 
 
-CHART_WIDTH, PLOT_LEFT, PLOT_RIGHT, PLOT_TOP, LINE_HEIGHT = 900, 270, 720, 84, 18
+CHART_WIDTH, PLOT_LEFT, PLOT_RIGHT, PLOT_TOP, LINE_HEIGHT = 960, 270, 720, 84, 18
 COLOURS = {True: "#1a6fb5", False: "#d9730d", None: "#8c959f"}
+BAR_TOPS = {THREADS: 2, FIBERS: 9}
 
 
 def svg_text(x, y, words, extra=""):
@@ -97,12 +130,12 @@ def svg_text(x, y, words, extra=""):
 
 
 def svg(results, setting_lines):
-    """One bar for each case that has a peer, from 1x to its ratio, on a logarithmic scale."""
-    bars = [(each, each.ratio_to(each.best_of())) for each in results]
-    bars = [(result, value) for result, value in bars if value]
-    doublings = [math.log2(value) for _, value in bars]
+    """Each case that has a peer gets a bar for each kind, from 1x to its ratio, on a logarithmic
+    scale."""
+    drawn = [result for result in results if any(map(result.ratio, KINDS))]
+    doublings = [math.log2(value) for each in drawn for value in map(each.ratio, KINDS) if value]
     low, high = math.floor(min([-1, *doublings])), math.ceil(max([1, *doublings]))
-    bottom = PLOT_TOP + LINE_HEIGHT * len(bars)
+    bottom = PLOT_TOP + LINE_HEIGHT * len(drawn)
 
     def x_of(value):
         return PLOT_LEFT + (PLOT_RIGHT - PLOT_LEFT) * (math.log2(value) - low) / (high - low)
@@ -112,6 +145,7 @@ def svg(results, setting_lines):
     for index, (met, words) in enumerate(((True, "target met"), (False, "target missed"),
                                           (None, "no target to judge by"))):
         parts.append(svg_text(16 + 110 * index, 48, f"■ {words}", f'fill="{COLOURS[met]}"'))
+    parts.append(svg_text(400, 48, "Upper bar: on threads. Lower bar: on fibers."))
     step = math.ceil((high - low) / 10)  # Or the labels would touch.
     for doubling in (each for each in range(low, high + 1) if each % step == 0):
         x = x_of(2**doubling)
@@ -119,14 +153,16 @@ def svg(results, setting_lines):
         parts += [f'<path d="M{x:.0f} {PLOT_TOP - 4}V{bottom}" '
                   f'stroke="{"#d8dee4" if doubling else "#24292f"}"/>',
                   svg_text(x, PLOT_TOP - 10, label, 'text-anchor="middle"')]
-    for index, (result, value) in enumerate(bars):
+    for index, result in enumerate(drawn):
         y = PLOT_TOP + LINE_HEIGHT * index
-        left, right = sorted((x_of(1), x_of(value)))
         parts += [svg_text(PLOT_LEFT - 10, y + 12, f"{result.case.row}: {result.case.title}",
                            'text-anchor="end"'),
-                  f'<rect x="{left:.0f}" y="{y + 2}" width="{max(right - left, 2):.0f}" '
-                  f'height="12" fill="{COLOURS[outcome(result)]}"/>',
-                  svg_text(PLOT_RIGHT + 12, y + 12, f"{ratio(value)} {result.best_of().name}")]
+                  svg_text(PLOT_RIGHT + 12, y + 12, f"{ratios(result)} {result.best_of().name}")]
+        for kind in filter(result.ratio, KINDS):
+            left, right = sorted((x_of(1), x_of(result.ratio(kind))))
+            parts.append(f'<rect x="{left:.0f}" y="{y + BAR_TOPS[kind]}" height="6" '
+                         f'width="{max(right - left, 2):.0f}" '
+                         f'fill="{COLOURS[result.outcomes().get(kind)]}"/>')
     notes = textwrap.wrap(" ".join(setting_lines), 130)
     for index, note in enumerate(notes):
         parts.append(svg_text(16, bottom + 26 + 16 * index, note, 'fill="#57606a"'))

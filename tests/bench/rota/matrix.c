@@ -1,7 +1,7 @@
 /* One cell of the matrix that looks for cliffs. The figure is nanoseconds for each task.
  *
  *   rota matrix size=N way=NAME [from=outside|task|attached|loop] [work_us=N] [threads=N]
- *               [slots=N] [protocol=0|1] [token=0|1]
+ *               [slots=N] [protocol=0|1] [token=0|1] [fibers=0|1]
  *
  * With no way, it lists each one's name, usual size, whether it is parallel, and whether it takes a
  * token.
