@@ -34,7 +34,7 @@ struct chunk *rota__chunk_make(int64_t scheduler_id, size_t stack_size, unsigned
   places->stride = OS_GUARD_SIZE + chunk->stack_size +
                    rota__os_whole_pages(FORK_STACK_DEPTH * sizeof(struct fork));
   places->count =
-      (unsigned)earlier(earlier(most, CHUNK_PLACES), later(LARGEST_CHUNK / places->stride, 1));
+      (unsigned)earlier(earlier(most, OS_MOST_PLACES), later(LARGEST_CHUNK / places->stride, 1));
   while ((*shortage = rota__os_places_map(places)) != OS_HAS_ENOUGH) {
     places->count /= 2;
     if (!places->count) {
@@ -52,6 +52,8 @@ struct chunk *rota__chunk_make(int64_t scheduler_id, size_t stack_size, unsigned
 /* A cold place is all zeros. Its atomic fields are left so, since a dump may be reading them. */
 void rota__chunk_build(struct chunk *chunk, uint64_t places,
                        struct os_stack *(*body)(void *fiber)) {
+  if (count_places(places) > 1)
+    rota__os_places_touch(&chunk->places, places, OS_GUARD_SIZE + chunk->stack_size);
   for (uint64_t left = places; left; left &= left - 1) {
     struct fiber *fiber = chunk_fiber(chunk, first_place(left));
     uintptr_t lowest = (uintptr_t)(fiber + 1) - chunk->stack_size;
@@ -73,15 +75,9 @@ static void discard_fibers(struct chunk *chunk, uint64_t places) {
 
 void rota__chunk_clear(struct chunk *chunk, uint64_t places) {
   discard_fibers(chunk, places);
-  while (places) {
-    /* Adding the lowest bit carries through the run of neighbours that it begins. */
-    uint64_t run = places & ~(places + (places & -places));
-    places -= run;
-    if (!rota__os_places_clear(&chunk->places, first_place(run),
-                               (unsigned)__builtin_popcountll(run)))
-      for (; run; run &= run - 1)
-        memset(chunk_fiber(chunk, first_place(run)), 0, sizeof(struct fiber));
-  }
+  if (!rota__os_places_clear(&chunk->places, places))
+    for (; places; places &= places - 1)
+      memset(chunk_fiber(chunk, first_place(places)), 0, sizeof(struct fiber));
 }
 
 void rota__chunk_free(struct chunk *chunk) {

@@ -2,8 +2,7 @@
  *
  *     guard | stack, which grows down from the fiber's record | fork records
  *
- * The record shares a page with the first frames, so a task that waits may touch no other. A set of
- * places is a word with a bit for each. */
+ * The record shares a page with the first frames, so a task that waits may touch no other. */
 #ifndef ROTA_RUNTIME_CONTEXT_CHUNK_H
 #define ROTA_RUNTIME_CONTEXT_CHUNK_H
 
@@ -11,8 +10,6 @@
 #include "runtime/context/fiber.h"
 #include "runtime/context/registry.h"
 #include "runtime/os/stack_memory.h"
-
-enum { CHUNK_PLACES = 64 };
 
 /* A place that no thread has taken is warm if it has a fiber, and cold if it has no pages. */
 enum warmth { WARM, COLD, WARMTHS };
@@ -46,14 +43,6 @@ void rota__chunk_free(struct chunk *chunk);
 void rota__chunk_build(struct chunk *chunk, uint64_t places, struct os_stack *(*body)(void *fiber));
 /* Makes them cold again. */
 void rota__chunk_clear(struct chunk *chunk, uint64_t places);
-
-static inline uint64_t chunk_all_places(const struct chunk *chunk) {
-  return UINT64_MAX >> (CHUNK_PLACES - chunk->places.count);
-}
-
-static inline unsigned first_place(uint64_t places) {
-  return (unsigned)__builtin_ctzll(places);
-}
 
 static inline struct fiber *chunk_fiber(const struct chunk *chunk, unsigned place) {
   char *guard = chunk->places.start + place * chunk->places.stride;

@@ -59,10 +59,6 @@ void rota__depot_free(struct depot *depot) {
   free(depot);
 }
 
-static unsigned count_places(uint64_t places) {
-  return (unsigned)__builtin_popcountll(places);
-}
-
 static uint64_t first_places(uint64_t places, unsigned most) {
   uint64_t rest = places;
   for (; rest && most > 0; most--)
@@ -114,7 +110,7 @@ static struct lot add_chunk(struct depot *depot, unsigned most_places) {
       rota__chunk_make(depot->scheduler_id, depot->stack_size, most_places, &shortage);
   lock(&depot->lock);
   if (chunk) {
-    put_lot(depot, COLD, (struct lot){chunk, chunk_all_places(chunk) - 1});
+    put_lot(depot, COLD, (struct lot){chunk, all_places(&chunk->places) - 1});
   } else {
     depot->out--;
     atomic_store(&depot->shortage, shortage);
@@ -134,8 +130,7 @@ struct inbox_link *rota__depot_take(struct depot *depot, unsigned most) {
   enum warmth warmth = depot->spare[WARM] ? WARM : COLD;
   struct lot lot = {NULL, 1};
   if (depot->spare[warmth])
-    lot = remove_lot(depot, warmth,
-                     front_lot(depot, warmth, warmth == WARM ? (unsigned)earlier(most, room) : 1));
+    lot = remove_lot(depot, warmth, front_lot(depot, warmth, (unsigned)earlier(most, room)));
   depot->out += count_places(lot.places);
   depot->unneeded = (unsigned)earlier(depot->unneeded, depot->spare[WARM]);
   depot->surplus = (unsigned)earlier(depot->surplus, depot->spare[WARM]);
@@ -193,7 +188,7 @@ bool rota__depot_give(struct depot *depot, struct inbox_link *fibers) {
 static struct lot take_unwanted(struct depot *depot, unsigned most) {
   struct lot lot = depot->cleared;
   depot->cleared = (struct lot){0};
-  if (lot.chunk && (lot.places | lot.chunk->spare[COLD]) != chunk_all_places(lot.chunk)) {
+  if (lot.chunk && (lot.places | lot.chunk->spare[COLD]) != all_places(&lot.chunk->places)) {
     put_lot(depot, COLD, lot);
     lot = (struct lot){0};
   }
@@ -202,14 +197,14 @@ static struct lot take_unwanted(struct depot *depot, unsigned most) {
     depot->unneeded -= (unsigned)earlier(depot->unneeded, count_places(lot.places));
     depot->surplus -= (unsigned)earlier(depot->surplus, count_places(lot.places));
   }
-  if (lot.chunk && (lot.places | lot.chunk->spare[COLD]) == chunk_all_places(lot.chunk))
+  if (lot.chunk && (lot.places | lot.chunk->spare[COLD]) == all_places(&lot.chunk->places))
     lot.places |= remove_lot(depot, COLD, (struct lot){lot.chunk, lot.chunk->spare[COLD]}).places;
   return lot;
 }
 
 /* With only the trim lock held. */
 static void give_to_system(struct depot *depot, struct lot lot) {
-  if (lot.places == chunk_all_places(lot.chunk)) {
+  if (lot.places == all_places(&lot.chunk->places)) {
     rota__chunk_free(lot.chunk);
   } else {
     rota__chunk_clear(lot.chunk, lot.places);
@@ -249,7 +244,7 @@ void rota__depot_empty(struct depot *depot) {
   lock(&depot->trim_lock);
   for (;;) {
     lock(&depot->lock);
-    struct lot lot = take_unwanted(depot, CHUNK_PLACES);
+    struct lot lot = take_unwanted(depot, OS_MOST_PLACES);
     unlock(&depot->lock);
     if (!lot.chunk)
       break;

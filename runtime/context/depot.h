@@ -12,9 +12,9 @@ struct depot *rota__depot_make(int64_t scheduler_id, size_t stack_size, unsigned
 /* Accepts NULL. It must have been emptied. */
 void rota__depot_free(struct depot *depot);
 
-/* Returns a chain of 1 to `most` fibers; more than one only if that is cheap. A new one's strand is
- * all zeros but for `is_fiber`, `context`, `stack_floor` and `stack_span`. Returns NULL if
- * `max_fibers` are out or the system refuses one. */
+/* Returns a chain of 1 to `most` fibers; new ones cost less in batches of 8 or more. A new one's
+ * strand is all zeros but for `is_fiber`, `context`, `stack_floor` and `stack_span`. Returns NULL
+ * if `max_fibers` are out or the system refuses one. */
 struct inbox_link *rota__depot_take(struct depot *depot, unsigned most);
 
 /* Why the latest refusal came, with its remedy: static text that follows "is stalled: ". */

@@ -8,9 +8,10 @@ os_sources = files(
   'memory.c',
   'placement.c',
   'sleep.c',
+  'stack.c',
   'stack_memory.c',
   'thread.c',
 )
-sources += os_sources + files('stack.c')
+sources += os_sources
 # Apart, since some tests compile the others with a C header forced in.
 switch_source = files('switch.S')

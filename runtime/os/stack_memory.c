@@ -7,13 +7,16 @@
 #include "runtime/os/files.h"
 #include "runtime/os/guards.h"
 #include "runtime/os/os.h"
+#include "runtime/os/valgrind.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 /* Older headers lack these. */
-enum { ADVICE_POPULATE_READ = 22, ADVICE_GUARD_INSTALL = 102 };
+enum { ADVICE_POPULATE_READ = 22, ADVICE_POPULATE_WRITE = 23, ADVICE_GUARD_INSTALL = 102 };
+enum { CALL_PROCESS_MADVISE = 440, THIS_PROCESS = -10000 };
 
 /* Guards leave one mapping in this many to the rest of the process, for its threads and malloc. */
 enum { MAPPINGS_LEFT_ONE_IN = 32 };
@@ -64,10 +67,24 @@ static char *guard_at(const struct os_places *places, unsigned place) {
   return places->start + place * places->stride;
 }
 
+/* Gives advice for the same part of each of a set of places in one call, as Linux can from 6.15. */
+static bool advise_together(const struct os_places *places, uint64_t set, size_t offset,
+                            size_t size, int advice) {
+  if (ask_valgrind(VALGRIND_IS_PRESENT, 0, 0))
+    return false; /* it would print a warning */
+  struct iovec parts[OS_MOST_PLACES];
+  size_t count = 0;
+  for (; set; set &= set - 1)
+    parts[count++] = (struct iovec){guard_at(places, first_place(set)) + offset, size};
+  return syscall(CALL_PROCESS_MADVISE, THIS_PROCESS, parts, count, advice, 0) ==
+         (long)(count * size);
+}
+
 static bool mark_guards(const struct os_places *places) {
-  for (unsigned place = 0; place < places->count; place++)
-    if (madvise(guard_at(places, place), OS_GUARD_SIZE, ADVICE_GUARD_INSTALL) != 0)
-      return false;
+  if (!advise_together(places, all_places(places), 0, OS_GUARD_SIZE, ADVICE_GUARD_INSTALL))
+    for (unsigned place = 0; place < places->count; place++)
+      if (madvise(guard_at(places, place), OS_GUARD_SIZE, ADVICE_GUARD_INSTALL) != 0)
+        return false;
   /* An emulator may accept advice that it does not know, so see that a guard cannot be read. */
   static atomic_bool is_proven;
   if (!atomic_load(&is_proven) && madvise(places->start, 1, ADVICE_POPULATE_READ) != 0 &&
@@ -105,12 +122,25 @@ void rota__os_places_unmap(const struct os_places *places) {
   KEEP_ERRNO;
   /* It fails if it would split a mapping, and the process can have no more. */
   if (munmap(places->start, places->count * places->stride) != 0)
-    (void)rota__os_places_clear(places, 0, places->count);
+    (void)rota__os_places_clear(places, all_places(places));
   else if (places->has_mapped_guards)
     atomic_fetch_add(&mappings_allowed, 2 * (int64_t)places->count);
 }
 
-bool rota__os_places_clear(const struct os_places *places, unsigned first, unsigned count) {
+void rota__os_places_touch(const struct os_places *places, uint64_t set, size_t end) {
   KEEP_ERRNO;
-  return madvise(guard_at(places, first), count * places->stride, MADV_DONTNEED) == 0;
+  size_t page = rota__os_whole_pages(1);
+  (void)advise_together(places, set, end - page, page, ADVICE_POPULATE_WRITE);
+}
+
+bool rota__os_places_clear(const struct os_places *places, uint64_t set) {
+  KEEP_ERRNO;
+  bool is_clear = true;
+  for (uint64_t run; set; set -= run) {
+    /* Adding the lowest bit carries through the run of neighbours that it begins. */
+    run = set & ~(set + (set & -set));
+    is_clear &= madvise(guard_at(places, first_place(run)), count_places(run) * places->stride,
+                        MADV_DONTNEED) == 0;
+  }
+  return is_clear;
 }

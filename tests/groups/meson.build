@@ -21,7 +21,7 @@ foreach prefix, build : queue_builds
       name + '_test.c',
       c_args: build['c_args'],
       include_directories: private_includes,
-      objects: rota.extract_objects(policy_sources, os_sources),
+      objects: rota.extract_objects(policy_sources, os_sources, switch_source),
       link_with: [queues, test_support],
       dependencies: [cmocka, libuv, heap_dep],
     )

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { STACK_SIZE = 128 << 10, MANY = 3 * CHUNK_PLACES };
+enum { STACK_SIZE = 128 << 10, MANY = 3 * OS_MOST_PLACES };
 
 static struct depot *depot;
 static struct fiber *fibers[MANY];
@@ -159,7 +159,7 @@ static void stacks_go_back_around_those_in_use_and_come_again_as_new(void **stat
       fibers[i] = take_and_visit();
     assert_int_equal(fibers[i]->strand.credit, i % 5 == 0);
   }
-  assert_int_equal(count_chunks(), MANY / CHUNK_PLACES);
+  assert_int_equal(count_chunks(), MANY / OS_MOST_PLACES);
   for (size_t i = 0; i < MANY; i++)
     give(fibers[i]);
   finish_depot();
