@@ -14,7 +14,8 @@ static bool swap(_Atomic uintptr_t *word, uintptr_t expected, uintptr_t desired)
 unsigned rota__fork_stack_size(const struct fork_stack *stack) {
   uintptr_t oldest = (uintptr_t)record_at(load_relaxed(&stack->oldest));
   uintptr_t next = (uintptr_t)load_relaxed(&stack->next);
-  return oldest && next > oldest ? (unsigned)((next - oldest) / sizeof(struct fork)) : 0;
+  uintptr_t size = (next - oldest) / sizeof(struct fork);
+  return size <= FORK_STACK_DEPTH ? (unsigned)size : 0;
 }
 
 bool rota__fork_stack_ask(struct fork_stack *stack) {
@@ -57,11 +58,17 @@ bool rota__fork_stack_steal(struct fork_stack *stack, const struct job_owner *jo
   return theft == STOLEN;
 }
 
+/* A thief may have been at work since before the records changed. If it sees this `next`, any claim
+ * that it made on other records has been undone. */
+static void point_at(struct fork_stack *stack, uintptr_t oldest, struct fork *next) {
+  atomic_store(&stack->oldest, oldest);
+  atomic_store(&stack->next, next);
+}
+
 static void set_up(struct fork_stack *stack, const struct job_owner *owner) {
   for (unsigned i = 0; i < FORK_STACK_DEPTH; i++)
     stack->records[i] = (struct fork){.join.owner = *owner};
-  store_relaxed(&stack->next, stack->records);
-  store_relaxed(&stack->oldest, (uintptr_t)stack->records);
+  point_at(stack, (uintptr_t)stack->records, stack->records);
 }
 
 bool rota__fork_stack_is_calm(struct fork_stack *stack, const _Atomic unsigned *threads) {
@@ -124,4 +131,34 @@ void rota__fork_stack_release(struct fork_stack *stack, struct fork *fork) {
   /* Release: a thief that claims this value must not then read an older `next`. Its fence orders
    * the processor, but not the compiler. */
   atomic_store_explicit(&stack->oldest, (uintptr_t)fork, memory_order_release);
+}
+
+struct forks_aside rota__fork_stack_put_aside(struct fork_stack *stack) {
+  struct forks_aside aside = {.next = load_relaxed(&stack->next),
+                              .slow_forks = stack->slow_forks,
+                              .origin = load_relaxed(&stack->origin),
+                              .float_mode = load_relaxed(&stack->float_mode)};
+  stack->slow_forks = 0;
+  if (!aside.next)
+    return aside;
+  /* Forks that the deque had no memory for stay hidden until their task goes on. */
+  stack->is_open = false;
+  atomic_store(&stack->limit, FORKS_CLOSED);
+  atomic_store(&stack->next, NULL);
+  aside.oldest = (uintptr_t)record_at(atomic_exchange(&stack->oldest, 0));
+  aside.next = aside.next == stack->records ? NULL : aside.next;
+  return aside;
+}
+
+void rota__fork_stack_take_back(struct fork_stack *stack, const struct forks_aside *aside) {
+  stack->slow_forks = aside->slow_forks;
+  store_relaxed(&stack->float_mode, aside->float_mode);
+  if (!aside->next)
+    return;
+  /* Release: pairs with fork_stack_serves. */
+  atomic_store_explicit(&stack->origin, aside->origin, memory_order_release);
+  point_at(stack, aside->oldest, aside->next);
+  stack->is_open = record_at(aside->oldest) < aside->next;
+  if (stack->is_open)
+    atomic_store(&stack->limit, FORKS_ASKED);
 }

@@ -98,4 +98,18 @@ void rota__fork_stack_close(struct fork_stack *stack, struct deque *deque);
 bool rota__fork_stack_reclaim(struct fork_stack *stack, struct fork *fork);
 void rota__fork_stack_release(struct fork_stack *stack, struct fork *fork);
 
+/* Records are used last in, first out, so tasks that take turns on one thread have their own. */
+struct forks_aside {
+  struct fork *next; /* NULL if no record is in use */
+  uintptr_t oldest;
+  unsigned slow_forks;
+  const struct job_owner *origin;
+  uint64_t float_mode;
+};
+
+/* After a closing: leaves the stack as if it had never opened, so `records` may change. */
+struct forks_aside rota__fork_stack_put_aside(struct fork_stack *stack);
+/* Undoes that, once `records` are the same again. */
+void rota__fork_stack_take_back(struct fork_stack *stack, const struct forks_aside *aside);
+
 #endif

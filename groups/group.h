@@ -64,6 +64,7 @@ struct group {
   _Atomic uint64_t taken;     /* written by the consumer */
   struct list link;           /* under the rotation's lock */
   _Atomic size_t queued;      /* counted only if there is a bound */
+  _Atomic unsigned residents; /* its tasks that keep a fiber; for stats */
   struct histogram waits;     /* written by the consumer */
 };
 

@@ -32,6 +32,10 @@ void rota__visit_move(struct visit *visit, struct group *group) {
   visit->references++;
 }
 
+void rota__visit_ask_for_run(struct visit *visit, unsigned length) {
+  visit->collisions = RUNS_FROM + 1 + (length < LONGEST_RUN ? length : LONGEST_RUN) / RUN_GROWTH;
+}
+
 static bool take_place(struct visit *visit) {
   struct group *group = visit->group;
   uint64_t state = atomic_load(&group->state);

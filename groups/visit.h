@@ -35,6 +35,9 @@ void rota__visit_move(struct visit *visit, struct group *group);
 /* Gives back the place, if the visit has one. That may list the group. */
 void rota__visit_pause(struct visit *visit);
 
+/* Has the next take claim about this many more, so that neighbours start on one worker. */
+void rota__visit_ask_for_run(struct visit *visit, unsigned length);
+
 /* Takes the visited group's next task. `runs`, if not NULL, is where a run may go. */
 bool rota__visit_take(struct visit *visit, struct job *job, struct deque *runs);
 

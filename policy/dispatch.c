@@ -24,14 +24,14 @@ bool rota__is_crowded(const struct slot_counts *counts) {
 /* Workers in a start hook will come by themselves. So that slow hooks overlap without starting
  * threads that nothing needs, there may be as many of them as there are slots in use. */
 static bool can_start_worker(const struct slot_counts *counts) {
-  return counts->workers < counts->max_workers && !counts->is_refused &&
+  return counts->workers < counts->max_workers && !counts->is_refused && counts->returning == 0 &&
          (counts->in_hook == 0 || (counts->in_hook < counts->held &&
                                    counts->in_hook + counts->held < rota__slot_limit(counts)));
 }
 
 bool rota__can_supply_worker(const struct slot_counts *counts) {
-  return counts->displaced > 0 || counts->seats[SEAT_IDLE] > 0 ||
-         (can_start_worker(counts) && !rota__is_crowded(counts));
+  return !counts->lacks_fibers && (counts->displaced > 0 || counts->seats[SEAT_IDLE] > 0 ||
+                                   (can_start_worker(counts) && !rota__is_crowded(counts)));
 }
 
 bool rota__can_expect_worker(const struct slot_counts *counts) {
@@ -42,7 +42,7 @@ bool rota__can_expect_worker(const struct slot_counts *counts) {
 /* Urgent work does not wait for a crowd to thin out, nor for a start hook. */
 static bool can_supply_urgently(const struct slot_counts *counts) {
   return rota__can_supply_worker(counts) ||
-         (counts->workers < counts->max_workers && !counts->is_refused);
+         (counts->workers < counts->max_workers && !counts->is_refused && !counts->lacks_fibers);
 }
 
 enum move rota__next_move(const struct slot_counts *counts, struct queued_work work) {

@@ -18,7 +18,7 @@ enum seat_state {
   SEAT_ASLEEP,  /* and it has used no CPU for STUCK_AFTER */
 
   /* These have a task that has given up its slot. */
-  SEAT_WAITING,
+  SEAT_WAITING,    /* or a fiber's waker is about to make it ready */
   SEAT_LOCKED_OUT, /* it waits for a mutex */
   SEAT_YIELDED,    /* it waits for queued tasks to start */
   SEAT_READY,      /* it waits only for a slot */
@@ -32,14 +32,16 @@ struct slot_counts {
   unsigned held;      /* slots in use, by searchers too */
   unsigned extra;     /* slots added by oversubscribing tasks */
   unsigned displaced; /* searchers whose slot was taken, and that have yet to notice */
+  unsigned returning; /* workers that want a slot for their fibers, and can then start tasks too */
   unsigned lenders;   /* locked out by a holder of lower priority */
 
   unsigned workers; /* all of them, the next two included */
   unsigned starting;
   unsigned in_hook; /* in their start hook, with no slot */
   unsigned max_workers;
-  bool is_refused; /* the system refused a thread; the monitor clears this to try again */
-  bool is_hungry;  /* work has waited for a slot since the queues were last empty */
+  bool is_refused;   /* the system refused a thread; the monitor clears this to try again */
+  bool lacks_fibers; /* a worker could get none; cleared likewise */
+  bool is_hungry;    /* work has waited for a slot since the queues were last empty */
 
   /* What the monitor found at its last tick. All zeros while it is not watching. */
   struct verdict {

@@ -1,2 +1,2 @@
-policy_sources = files('dispatch.c', 'fairness.c', 'injection.c', 'settings.c', 'shares.c', 'sleep.c')
+policy_sources = files('dispatch.c', 'fairness.c', 'fibers.c', 'injection.c', 'settings.c', 'shares.c', 'sleep.c')
 sources += policy_sources

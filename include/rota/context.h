@@ -14,7 +14,7 @@ ROTA_BEGIN_DECLS
  */
 ROTA_API rota_context *rota_context_current(void);
 
-/** @return A number from 0 up for the context's thread, which no other thread has had. */
+/** @return A number from 0 up for the context's thread or fiber, which no other has had. */
 ROTA_API int64_t rota_context_id(const rota_context *context);
 
 /**

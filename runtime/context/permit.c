@@ -9,12 +9,12 @@ enum { NO_HANDLE, NO_PERMIT, HAS_PERMIT };
 static _Atomic int64_t next_id;
 
 rota_context *rota_context_current(void) {
-  struct thread *thread = this_thread();
-  struct rota_context *context = rota__here.strand->context;
+  struct strand *strand = this_strand();
+  struct rota_context *context = strand->context;
   if (load_relaxed(&context->permit) == NO_HANDLE) {
-    if (!thread->id_plus_one)
-      thread->id_plus_one = atomic_fetch_add(&next_id, 1) + 1;
-    context->id = thread->id_plus_one - 1;
+    if (!strand->id_plus_one)
+      strand->id_plus_one = atomic_fetch_add(&next_id, 1) + 1;
+    context->id = strand->id_plus_one - 1;
     context->is_dirty = true;
     atomic_store(&context->permit, NO_PERMIT);
   }

@@ -38,7 +38,7 @@ struct rota_context {
   bool is_dirty;            /* the task did something that may need undoing */
   bool runs_other_work;     /* a hook, or a job of a loop or a user's executor: no task of `home` */
   _Atomic uintptr_t permit; /* 0 with no handle; see permit.c */
-  int64_t id;               /* the thread's; set when the handle is issued */
+  int64_t id;               /* the strand's; set when the handle is issued */
 };
 
 /* Why a strand sleeps. */
@@ -63,7 +63,7 @@ struct strand {
   /* Finished tasks of the scope in `serving` that are not yet subtracted from its count. */
   int64_t credit;
   size_t mutexes_held;
-  _Atomic unsigned loans; /* how many of those a waiter of higher priority has marked */
+  int64_t id_plus_one; /* 0: it has no public id yet */
   unsigned oversubscribed;
 
   struct callouts *deferred, *calling; /* see callout.h */

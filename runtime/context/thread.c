@@ -2,7 +2,6 @@
 #include "runtime/context/thread.h"
 
 #include "runtime/context/report.h"
-#include "runtime/context/trace.h"
 #include "runtime/os/guards.h"
 
 #include <stdlib.h>
@@ -122,23 +121,20 @@ static void reset_in_child(void) {
     inherited[1] = own ? atomic_load(&own->entry.older) : NULL;
   }
   rota__threads = (struct registry){.release = release_entry};
-  if (own)
-    enter_registry(own);
+  if (!own)
+    return;
+  enter_registry(own);
+  /* The thread's other fibers are the parent's, so this one now waits as a thread does. */
+  rota__here.strand->is_fiber = false;
+  own->ready = NULL;
 }
 
 RESET_IN_CHILD(reset_in_child)
 
 bool rota__thread_park(struct thread *thread, uint64_t deadline, struct wait_reason reason) {
-  struct strand *strand = &thread->strand;
-  store_relaxed(&strand->wait_object, reason.object);
-  store_relaxed(&strand->waits_since, uv_hrtime());
-  /* Release: pairs with the dump's load, which then reads the other two. */
-  atomic_store_explicit(&strand->waits_for, reason.kind, memory_order_release);
-  /* A thread that has nothing to wait for gives itself as the object. */
-  unsigned span = reason.object == thread ? 0 : trace_begin("wait", reason.kind);
+  unsigned span = strand_begin_wait(&thread->strand, reason, uv_hrtime());
   bool is_unparked = rota__os_sem_wait_until(&thread->wakeup, deadline);
-  trace_end(span);
-  store_relaxed(&strand->waits_for, NULL);
+  strand_end_wait(&thread->strand, span);
   return is_unparked;
 }
 

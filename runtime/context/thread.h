@@ -6,6 +6,7 @@
 #include "runtime/context/registry.h"
 #include "runtime/context/spin.h"
 #include "runtime/context/strand.h"
+#include "runtime/context/trace.h"
 #include "runtime/os/os.h"
 
 /* Its own, unless a field says otherwise. */
@@ -18,6 +19,10 @@ struct thread {
   rota_scheduler *seated_in;
   const struct slot_calls *slot_calls;
 
+  /* Set while it carries fibers. Their wakers read both. */
+  struct ready *ready;
+  const _Atomic uint64_t *ticked_at; /* when the monitor last looked at its pool */
+
   /* Fixed from before it runs any work. */
   rota_scheduler *employer;  /* that started it; NULL for an outside thread */
   _Atomic unsigned *waiters; /* the employer's count of tasks that wait with no slot to give up */
@@ -29,14 +34,14 @@ struct thread {
   unsigned generation; /* an earlier one: the thread was left behind by a fork() */
 
   _Atomic(struct pool *) works_in; /* set while it is a worker; a lender reads it */
+  _Atomic unsigned loans;          /* its strands' mutexes that a higher priority waits for */
   _Atomic int64_t employer_id;     /* for a dump; -1 for an outside thread */
   _Atomic int dump_id;             /* likewise: `os.id` */
 
   rota_scheduler *default_seen; /* retained; current while it is still the default */
   uint64_t stack_retry_at, default_retry_at;
-  int64_t id_plus_one; /* 0: it has no public id yet */
-  unsigned shard;      /* fixed; spreads threads over tables, so that they share no entry */
-  unsigned traced_in;  /* the last trace in which its track was named */
+  unsigned shard;     /* fixed; spreads threads over tables, so that they share no entry */
+  unsigned traced_in; /* the last trace in which its track was named */
   struct spin_record wait_spin, slot_spin;
 
   _Alignas(CACHE_LINE) uv_sem_t wakeup; /* any thread posts it, exactly once for each sleep */
@@ -93,6 +98,28 @@ static inline uint64_t retry_lock_at(uint64_t *since, uint64_t now) {
 uint64_t rota__thread_number(void);
 /* For whoever has joined one of Rota's own threads: takes what that left in `number_note`. */
 void rota__thread_number_pass_on(uint64_t number);
+
+/* The time, for the age of a wait. Reading the clock costs as much as a switch of fibers, so a
+ * fiber's is up to a TICK old, while its scheduler is running. Never 0. */
+static inline uint64_t strand_time(const struct strand *strand) {
+  return strand && strand->is_fiber ? load_relaxed(strand->thread->ticked_at) | 1 : uv_hrtime();
+}
+
+/* These show a wait to dumps and traces. */
+static inline unsigned strand_begin_wait(struct strand *strand, struct wait_reason reason,
+                                         uint64_t now) {
+  store_relaxed(&strand->wait_object, reason.object);
+  store_relaxed(&strand->waits_since, now);
+  /* Release: pairs with the dump's load, which then reads the other two. */
+  atomic_store_explicit(&strand->waits_for, reason.kind, memory_order_release);
+  /* A thread that has nothing to wait for gives itself as the object. */
+  return is_tracing() && reason.object != strand->thread ? trace_begin("wait", reason.kind) : 0;
+}
+
+static inline void strand_end_wait(struct strand *strand, unsigned span) {
+  trace_end(span);
+  store_relaxed(&strand->waits_for, NULL);
+}
 
 /* Sleeps until a call of thread_unpark, before or after. Returns false at the deadline. */
 bool rota__thread_park(struct thread *thread, uint64_t deadline, struct wait_reason reason);

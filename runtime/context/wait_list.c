@@ -129,10 +129,13 @@ bool rota__wait_list_outranks(struct wait_list *list, int rank) {
 }
 
 static void reserve_if_overtaken(struct fair_list *list, struct waiter *waiter) {
-  uint64_t now = uv_hrtime();
+  uint64_t now = strand_time(waiter->strand);
+  if (!waiter->since || now < waiter->since + OVERTAKEN_AFTER)
+    return;
+  if (waiter->strand && waiter->strand->is_fiber)
+    now = uv_hrtime();
   uint64_t last = atomic_load(&list->reserved_until);
-  if (!waiter->since || now - waiter->since < OVERTAKEN_AFTER ||
-      (now < last && (last & RESERVATION_STANDS || !waiter->is_overtaken)))
+  if (now < last && (last & RESERVATION_STANDS || !waiter->is_overtaken))
     return;
   waiter->reservation = (now + OVERTAKEN_AFTER) | RESERVATION_STANDS;
   atomic_store(&list->reserved_until, waiter->reservation);

@@ -98,10 +98,10 @@ struct fair_list {
 
 #define RESERVATION_STANDS UINT64_C(1) /* a flag in that time */
 
-/* Makes a waiter fit for such a list. */
+/* Makes a waiter fit for such a list. `since` is from strand_time. */
 static inline void waiter_compete(struct waiter *waiter, uint64_t since) {
   waiter->since = since;
-  waiter->is_overtaken = uv_hrtime() - since >= OVERTAKEN_AFTER;
+  waiter->is_overtaken = strand_time(waiter->strand) >= since + OVERTAKEN_AFTER;
 }
 
 /* Needs the lock. Claims waiters for one unit that has come free, and returns them for

@@ -2,15 +2,44 @@
 #include "runtime/context/waiter.h"
 
 #include "runtime/context/callout.h"
+#include "runtime/context/ready.h"
 
 bool rota__waiter_secure_slot(struct waiter *waiter) {
   if (!waiter->seat)
     return waiter->strand;
-  if (atomic_load(&waiter->phase) != WAITER_SUSPENDED ||
-      !waiter->strand->thread->slot_calls->resume_at_once(waiter->seat))
+  /* A fiber's thread that is not resting may be in a long task. */
+  const struct thread *thread = waiter->strand->thread;
+  if (waiter->strand->is_fiber && !ready_is_resting(thread->ready))
     return false;
-  atomic_store(&waiter->phase, WAITER_ASLEEP);
-  return true;
+  enum waiter_phase suspended = WAITER_SUSPENDED;
+  if (!atomic_compare_exchange_strong(&waiter->phase, &suspended, WAITER_ASLEEP))
+    return false;
+  bool has_slot = thread->slot_calls->resume_at_once(waiter->seat);
+  if (!has_slot)
+    atomic_store(&waiter->phase, WAITER_SUSPENDED);
+  return has_slot;
+}
+
+static inline void wake_strand(struct waiter *waiter) {
+  struct fiber *fiber = strand_fiber(waiter->strand);
+  struct thread *thread = waiter->strand->thread;
+  struct seat *seat = waiter->seat;
+  const struct strand *waker = rota__here.strand;
+  /* Between fibers of one thread, nobody else can be changing the phase. */
+  if (fiber && waker && waker->thread == thread && waker->is_fiber) {
+    if (load_relaxed(&waiter->phase) == WAITER_SUSPENDED)
+      ready_add(thread->ready, fiber);
+    store_relaxed(&waiter->phase, WAITER_WOKEN);
+    return;
+  }
+  enum waiter_phase phase = atomic_exchange(&waiter->phase, WAITER_WOKEN);
+  if (phase == WAITER_AWAKE)
+    return;
+  bool needs_slot = fiber ? ready_send(thread->ready, fiber) : phase == WAITER_SUSPENDED;
+  if (needs_slot)
+    thread->slot_calls->resume(seat);
+  else if (phase == WAITER_ASLEEP)
+    thread_unpark(thread);
 }
 
 static NOINLINE void notify_all(struct waiter *waiter) {
@@ -35,13 +64,7 @@ void rota__waiter_wake(struct waiter *waiter) {
       callbacks_end = &waiter->next_claimed;
       continue;
     }
-    struct thread *thread = waiter->strand->thread;
-    struct seat *seat = waiter->seat;
-    enum waiter_phase phase = atomic_exchange(&waiter->phase, WAITER_WOKEN);
-    if (phase == WAITER_ASLEEP)
-      thread_unpark(thread);
-    else if (phase == WAITER_SUSPENDED)
-      thread->slot_calls->resume(seat);
+    wake_strand(waiter);
   }
   *callbacks_end = NULL;
   if (callbacks)
@@ -52,10 +75,11 @@ void rota__waiter_wake(struct waiter *waiter) {
 static void park_until_woken(struct waiter *waiter, struct wait_reason reason) {
   struct strand *strand = waiter->strand;
   for (uint64_t deadline = waiter->deadline;;) {
-    uint64_t until = unlikely(rota__callouts_are_held_up(strand))
+    uint64_t until = unlikely(strand->calling) && rota__callouts_are_held_up(strand)
                          ? earlier(deadline, uv_hrtime() + STUCK_AFTER)
                          : deadline;
-    if (rota__thread_park(strand->thread, until, reason))
+    if (strand->is_fiber ? strand->thread->slot_calls->park_fiber(waiter, until, reason)
+                         : rota__thread_park(strand->thread, until, reason))
       return;
     if (until < deadline || (waiter->extend && (deadline = waiter->extend(waiter)))) {
       rota__callouts_pass_on(strand);
@@ -75,7 +99,9 @@ int rota__waiter_sleep(struct waiter *waiter, struct wait_reason reason) {
   const struct thread *thread = waiter->strand->thread;
   if (waiter->spins && rota__wait_briefly(is_woken, waiter))
     return atomic_load(&waiter->outcome);
-  if (waiter->seat) {
+  if (waiter->strand->is_fiber) {
+    park_until_woken(waiter, reason);
+  } else if (waiter->seat) {
     if (thread->slot_calls->suspend(waiter))
       park_until_woken(waiter, reason);
   } else if (waiter_enter(waiter, WAITER_ASLEEP)) {

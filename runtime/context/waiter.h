@@ -16,7 +16,7 @@
 enum waiter_phase {
   WAITER_AWAKE,
   WAITER_ASLEEP,
-  WAITER_SUSPENDED, /* asleep, and needs a slot to go on */
+  WAITER_SUSPENDED, /* asleep, and needs a slot to go on; or a fiber, which needs its thread */
   WAITER_WOKEN,
 };
 
@@ -41,7 +41,7 @@ struct waiter {
   void (*notify)(struct waiter *waiter, int outcome);
 
   /* Waiters that agree in these two can run equally soon. */
-  const void *runs_in; /* what must give it a slot or a place first; NULL: nothing */
+  const void *runs_in; /* what must give it a slot, a place or a thread first; NULL: nothing */
   int rank;
 
   /* See fair_list. */
@@ -51,7 +51,8 @@ struct waiter {
   /* The strand's own. */
   uint64_t deadline;
   bool spins; /* briefly, before it sleeps */
-  /* Optional. Called at the deadline, with no slot. Returns a later one, or 0 to time out. */
+  /* Optional. Called at the deadline, on a thread with no slot. Returns a later one, or 0 to time
+   * out. */
   uint64_t (*extend)(struct waiter *waiter);
   struct lock_holder holder;
 
@@ -66,6 +67,8 @@ struct slot_calls {
   bool (*spin)(struct seat *seat, bool (*is_ready)(void *arg), void *arg);
   /* Gives up the slot, with waiter_enter. Returns false if there is no need to park after all. */
   bool (*suspend)(struct waiter *waiter);
+  /* For a fiber, in place of that and of parking its thread. Returns false at the deadline. */
+  bool (*park_fiber)(struct waiter *waiter, uint64_t deadline, struct wait_reason reason);
   /* Queues a suspended seat for a slot, and has its thread unparked once it has one. Never waits.
    */
   void (*resume)(struct seat *seat);
@@ -75,12 +78,17 @@ struct slot_calls {
   void (*serve_borrowers)(struct pool *pool);
 };
 
+/* What a task on this thread needs to go on: a slot of its scheduler, or on a fiber, the thread. */
+static inline const void *thread_runs_in(const struct thread *thread) {
+  return thread->ready ? (const void *)thread : thread->seated_in;
+}
+
 static inline void waiter_init(struct waiter *waiter, uint64_t deadline) {
   struct thread *thread = this_thread();
   *waiter = (struct waiter){.outcome = WAITER_UNDECIDED,
                             .strand = rota__here.strand,
                             .seat = rota__here.slot,
-                            .runs_in = rota__here.slot ? thread->seated_in : NULL,
+                            .runs_in = rota__here.slot ? thread_runs_in(thread) : NULL,
                             .rank = thread->rank,
                             .deadline = deadline};
 }

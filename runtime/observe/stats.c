@@ -11,8 +11,9 @@ static rota_queue_wait percentiles(const struct histogram *waits) {
                            rota__histogram_percentile(waits, 99)};
 }
 
-static bool state_is_blocked(enum seat_state state) {
-  return state >= SEAT_WAITING;
+/* Of the task that the seat is in the middle of, if any. */
+static bool is_blocked(const struct seat *seat, enum seat_state state) {
+  return state >= SEAT_WAITING && load_relaxed(&seat->working_for) != seat;
 }
 
 rota_stats rota__stats_read(const rota_scheduler *scheduler) {
@@ -33,7 +34,8 @@ rota_stats rota__stats_read(const rota_scheduler *scheduler) {
   for (const struct seat *seat = atomic_load(&pool->seats.newest); seat; seat = seat->older) {
     enum seat_state state = seat_state(seat);
     holders += state_holds_slot(state);
-    stats.blocked += state_is_blocked(state);
+    stats.blocked += is_blocked(seat, state) +
+                     minus(load_relaxed(&seat->residents), load_relaxed(&seat->runs_resident));
     stats.queued += deque_size(&seat->deque) + rota__fork_stack_size(&seat->forks);
     stats.completed += load_relaxed(&seat->completed);
     stats.stolen += load_relaxed(&seat->stolen);
@@ -82,9 +84,14 @@ int rota_group_stats(rota_group *group, rota_group_counters *out) {
   *out = (rota_group_counters){.queued = rota__fifo_length(&group->queue.fifo),
                                .queue_wait = percentiles(&group->queue.waits)};
   unsigned shift = begin_read(scheduler);
-  for (const struct seat *seat = atomic_load(&pool->seats.newest); seat; seat = seat->older)
-    if (load_relaxed(&seat->working_for) == &group->queue)
-      ++*(state_is_blocked(seat_state(seat)) ? &out->blocked : &out->running);
+  unsigned suspended = load_relaxed(&group->queue.residents);
+  for (const struct seat *seat = atomic_load(&pool->seats.newest); seat; seat = seat->older) {
+    if (load_relaxed(&seat->working_for) == &group->queue) {
+      ++*(is_blocked(seat, seat_state(seat)) ? &out->blocked : &out->running);
+      suspended = minus(suspended, load_relaxed(&seat->runs_resident));
+    }
+  }
+  out->blocked += suspended;
   rota__registry_end_read(&scheduler->groups, shift);
   uint64_t unfinished = (uint64_t)out->running + out->blocked;
   out->completed = taken > unfinished ? taken - unfinished : 0;

@@ -1,6 +1,8 @@
 /* The pool's invariants. Only test builds have this file. */
 #include "runtime/pool/slots.h"
 
+#include "runtime/context/ready.h"
+
 #include <stdlib.h>
 
 /* Past this, going through the seats at each dispatch would make the tests too slow. */
@@ -30,6 +32,7 @@ static void check_counts(const struct pool *pool) {
   REQUIRE(counts->starting + counts->in_hook + counts->seats[SEAT_IDLE] <= counts->workers);
   REQUIRE(counts->verdict.stuck <= holders(counts));
   REQUIRE(counts->lenders <= counts->seats[SEAT_LOCKED_OUT]);
+  REQUIRE(counts->returning <= counts->seats[SEAT_WAITING] + counts->seats[SEAT_READY]);
   REQUIRE(pool->set_aside <= counts->seats[SEAT_READY]);
 }
 
@@ -43,7 +46,7 @@ static void check_nobody_is_forgotten(const struct pool *pool) {
   }
   REQUIRE((bool)(signals & SIGNAL_OVER) == (counts->held > rota__slot_limit(counts)));
   REQUIRE((bool)(signals & SIGNAL_URGENT) == !list_is_empty(&pool->urgent));
-  REQUIRE(pool->is_watched || counts->seats[SEAT_READY] + counts->lenders == 0);
+  REQUIRE(pool_is_watched(pool) || counts->seats[SEAT_READY] + counts->lenders == 0);
   /* A free slot is kept from a ready task only for a worker that is in its start hook. */
   REQUIRE(counts->seats[SEAT_READY] == 0 || counts->held >= rota__slot_limit(counts) ||
           counts->in_hook > 0);
@@ -63,6 +66,11 @@ static void check_seats(const struct pool *pool) {
       REQUIRE(!is_victim || victim_at(seats_victims(&pool->seats), seat->victim_index) == seat);
       REQUIRE(!list_is_linked(&seat->orphan_link) || (!is_victim && !state_holds_slot(state)));
       REQUIRE(!seat->is_stuck || state_holds_slot(state));
+      REQUIRE(!seat->carrier || (seat->is_worker && state != SEAT_VACANT));
+      REQUIRE(load_relaxed(&seat->residents) == 0 || (seat->carrier && state != SEAT_LEAVING));
+      /* A thread that rests can be reached by its fibers' wakers, and only such a thread. */
+      REQUIRE(!seat->carrier || state == SEAT_IDLE || state == SEAT_LOCKED_OUT ||
+              !ready_is_resting(seat->thread->ready));
       count++;
       victims += is_victim;
       extra += seat->is_oversubscribed;

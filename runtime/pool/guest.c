@@ -51,7 +51,7 @@ void rota__guest_leave(void) {
   pool_retain(pool);
   lock(&pool->lock);
   /* The monitor gives back a burst's memory when its watch ends, unless another burst comes. */
-  bool starts_watch = deque_has_excess(&seat->deque) && !pool->is_watched;
+  bool starts_watch = deque_has_excess(&seat->deque) && !pool_is_watched(pool);
   if (starts_watch)
     rota__slots_watch(pool, true);
   rota__seat_vacate(seat);

@@ -1,9 +1,11 @@
 sources += files(
+  'carrier.c',
   'guest.c',
   'overdue.c',
   'search.c',
   'seat.c',
   'slots.c',
+  'spreading.c',
   'suspend.c',
   'watch.c',
   'worker.c',

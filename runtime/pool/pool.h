@@ -35,11 +35,13 @@
 /* pool.signals: what slot holders attend to at a boundary. */
 #define SIGNAL_OVERDUE(backlog) (1U << (backlog)) /* its overdue work goes first */
 #define SIGNAL_CATCH_UP (SIGNAL_OVERDUE(BACKLOG_GROUPS) | SIGNAL_OVERDUE(BACKLOG_LOCAL))
-#define SIGNAL_GIVE_WAY 4U    /* others have waited so long that a running task should stop */
-#define SIGNAL_OVER 8U        /* more slots are held than allowed */
-#define SIGNAL_URGENT 16U     /* there is an urgent job */
-#define SIGNAL_STEP_ASIDE 32U /* see rota__pool_step_aside */
-#define SIGNAL_READY 64U      /* the rest counts woken tasks that wait for a slot */
+#define SIGNAL_GIVE_WAY 4U     /* others have waited so long that a running task should stop */
+#define SIGNAL_OVER 8U         /* more slots are held than allowed */
+#define SIGNAL_URGENT 16U      /* there is an urgent job */
+#define SIGNAL_STEP_ASIDE 32U  /* see rota__pool_step_aside */
+#define SIGNAL_PASSED_OVER 64U /* some carrier's `is_passed_over` is set */
+#define SIGNAL_READY 128U      /* the rest counts woken tasks that wait for a slot */
+#define SIGNAL_FOR_LONG_TASKS (SIGNAL_GIVE_WAY | SIGNAL_PASSED_OVER) /* of no use between tasks */
 
 /* What dispatch has decided, to be carried out once the lock is released. */
 struct orders {
@@ -80,6 +82,7 @@ struct pool {
   const rota_policy *policy;
   struct group *default_group;
   const struct pool_hooks *hooks;
+  struct depot *depot; /* NULL unless its kind is ROTA_FIBERS */
   int rank;
   bool admits_guests;
   unsigned cpus;       /* when it was made */
@@ -94,7 +97,6 @@ struct pool {
   _Atomic bool has_borrowers; /* a ready seat may have been lent a CPU */
 
   /* Under `lock`, and written only by slots.c. */
-  bool is_watched;    /* by the monitor */
   bool urgent_pass;   /* the next urgent job may have a slot beyond the limit */
   uint32_t room_for;  /* the SIGNAL_OVERDUE flags for which running tasks give way */
   unsigned set_aside; /* ready seats that have given way */
@@ -109,6 +111,7 @@ struct pool {
     /* Tasks that run or are about to, and so may end; UINT_MAX if a thread can be had anyway. */
     _Atomic unsigned may_free_thread;
     _Atomic bool is_hungry;
+    _Atomic bool is_watched;            /* by the monitor; see rota__spreading_count */
     _Atomic uint64_t stolen, busy_time; /* in seats that have been freed */
   } shown;
 
@@ -116,6 +119,7 @@ struct pool {
   _Atomic uint64_t completed; /* by threads with no slot, and in seats that have been freed */
   _Atomic unsigned waiters;   /* its threads that wait, and have no slot to give up */
   _Atomic int64_t holds;      /* accepted work that is in no queue, not counting what seats have */
+  _Atomic unsigned residents; /* roughly, but 0 only if there are none; see carrier.h */
   _Atomic unsigned interrupted[BACKLOGS]; /* see rota__fairness_affords_thread */
 
   /* The exchange with the market. */
@@ -204,21 +208,34 @@ static inline bool pool_may_have_work(const struct pool *pool) {
   return rotation_has_work(&pool->rotation) || rota__seats_may_have_work(&pool->seats);
 }
 
-/* Whether it has an idle worker, or may start one. */
+/* Submitters wake nobody while a worker searches, so one that turns to a task passes the word on.
+ */
+static inline void pool_pass_word_on(struct pool *pool) {
+  if (unlikely(pool_wants_poke(atomic_load(&pool->state))) && pool_may_have_work(pool))
+    rota__pool_poke(pool);
+}
+
+static inline bool pool_is_watched(const struct pool *pool) {
+  return load_relaxed(&pool->shown.is_watched);
+}
+
+/* Whether it has an idle worker, or may start one; with fibers, whether it can get one more. */
 static inline bool pool_has_spare_thread(const struct pool *pool) {
   return load_relaxed(&pool->shown.may_free_thread) == UINT_MAX;
 }
 
-/* Whether it has neither that nor a running task, whose thread might come free. */
+/* Whether it has neither that nor another running task, whose stack might come free. */
 static inline bool pool_is_out_of_threads(const struct pool *pool) {
-  return load_relaxed(&pool->shown.may_free_thread) == 0;
+  return load_relaxed(&pool->shown.may_free_thread) <= rota__here.strand->is_fiber;
 }
 
 /* Needs the lock. Whether the monitor must watch it even with no backlog: others need to know if
- * its holders use their CPUs, or a lender if its borrower still runs. */
+ * its holders use their CPUs, a lender if its borrower still runs, and residents depend on it to
+ * be noticed behind a long task. */
 static inline bool pool_concerns_others(const struct pool *pool) {
   return pool->counts.lenders > 0 ||
-         (pool->counts.held > 0 && load_relaxed(&pool->market.is_contended)) ||
+         (pool->counts.held > 0 &&
+          (load_relaxed(&pool->market.is_contended) || atomic_load(&pool->residents) > 0)) ||
          (sleepers(&pool->counts) > 0 && load_relaxed(&pool->market.others) > 0);
 }
 

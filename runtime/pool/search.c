@@ -153,6 +153,15 @@ static void end_detour(struct seat *seat) {
   store_relaxed(&seat->detour.is_catching_up, false);
 }
 
+void rota__search_leave_task(struct seat *seat) {
+  if (seat->stay.has_place)
+    rota__visit_pause(&seat->stay);
+  if (seat->detour.is_on) {
+    (void)return_from_detour(seat);
+    end_detour(seat);
+  }
+}
+
 static bool take_urgent(struct seat *seat, struct found *found) {
   lock(&seat->pool->lock);
   const struct urgent_job *urgent = rota__slots_take_urgent(seat->pool);

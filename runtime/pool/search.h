@@ -37,6 +37,9 @@ static inline enum search_result found_in_deque(struct seat *seat, struct found 
   return FOUND_JOB;
 }
 
+/* For a seat that will not search next: gives back what it held for its last task. */
+void rota__search_leave_task(struct seat *seat);
+
 /* The slow paths of search. */
 enum search_result rota__search_heed_signals(struct seat *seat, bool may_cede, struct found *found);
 bool rota__steal_from_orphans(struct seat *seat, struct job *job);
@@ -45,7 +48,7 @@ bool rota__steal_from_victims(struct seat *seat, struct job *job);
 /* With `may_cede` false, never FOUND_RIVAL. */
 static inline enum search_result search(struct seat *seat, bool may_cede, struct found *found) {
   struct pool *pool = seat->pool;
-  if (unlikely(load_relaxed(&pool->signals) & ~SIGNAL_GIVE_WAY || seat->detour.is_on)) {
+  if (unlikely(load_relaxed(&pool->signals) & ~SIGNAL_FOR_LONG_TASKS || seat->detour.is_on)) {
     enum search_result result = rota__search_heed_signals(seat, may_cede, found);
     if (result != FOUND_NOTHING)
       return result;

@@ -20,13 +20,20 @@
  * empty after the occupant's last look, and the occupant then finds it unlisted. */
 enum listing { UNLISTED, LISTED_STALE, LISTED_FRESH };
 
+/* Something that holds work up. All zeros: there is none. */
+struct stall {
+  uint64_t since;
+  bool is_reported;
+};
+
 /* What the monitor remembers of a seat. The monitor's alone. */
 struct seat_watch {
   struct seat *next_sampled;
   uint64_t tenure; /* that the next three describe */
   struct os_thread_ref thread;
   struct sleep_history sleep;
-  uint64_t finished, pieces; /* at the last sample */
+  uint64_t finished, pieces, resumes; /* at the last sample */
+  struct stall passed_over;           /* since when a resident has been ready, and none resumed */
 
   /* The oldest job in the deque, the oldest hidden fork, and since when one of them has waited. */
   bool has_job;
@@ -46,7 +53,10 @@ struct seat {
 
   /* The occupant's alone, but any thread may read the atomic ones. They order nothing. */
   _Atomic uint64_t completed, stolen;
-  _Atomic uint64_t pieces; /* boundaries that it has reached inside tasks */
+  _Atomic uint64_t pieces;  /* boundaries that it has reached inside tasks */
+  _Atomic uint64_t resumes; /* of its residents */
+  _Atomic unsigned residents;
+  _Atomic bool runs_resident;
   /* The group whose task it is running, or NULL; the seat itself for a worker between tasks. */
   _Atomic(const void *) working_for;
   int64_t holds;         /* taken minus dropped, since it was given a slot */
@@ -71,12 +81,15 @@ struct seat {
   _Alignas(CACHE_LINE) _Atomic(enum seat_state) state;
   struct list link; /* among the seats in that state */
   struct thread *thread;
-  uint64_t tenure;       /* counts the slots that it has been given */
-  _Atomic uint64_t busy; /* see seat_busy_time */
-  uint64_t counted;      /* how much of seat_finished() the pool has added up */
-  uint64_t ready_at;     /* a stamp */
+  struct carrier *carrier; /* NULL unless it runs fibers */
+  uint64_t tenure;         /* counts the slots that it has been given */
+  _Atomic uint64_t busy;   /* see seat_busy_time */
+  uint64_t counted;        /* how much of seat_finished() the pool has added up */
+  uint64_t counted_resumes;
+  uint64_t ready_at; /* a stamp */
   struct lock_holder holder;
-  bool is_worker, is_oversubscribed, is_stuck, is_set_aside, has_yield_marker;
+  bool is_worker, is_oversubscribed, is_stuck, is_set_aside, has_yield_marker, is_returning;
+  bool wakes_as_searcher;    /* rather than for a fiber; its thread reads this once it is woken */
   struct seat *next_to_wake; /* its waker's, while it sleeps */
 
   /* Under the pool's lock, and written only by seat.c. */

@@ -3,11 +3,18 @@
 
 #include "policy/counts.h"
 #include "policy/settings.h"
+#include "runtime/context/ready.h"
 
 static void move_seat(struct seat *seat, enum seat_state to) {
   struct pool *pool = seat->pool;
   pool->counts.seats[seat_state(seat)]--;
   pool->counts.seats[to]++;
+  if (seat->carrier) {
+    pool->counts.returning -= seat->is_returning;
+    seat->is_returning =
+        (to == SEAT_WAITING || to == SEAT_READY) && load_relaxed(&seat->working_for) == seat;
+    pool->counts.returning += seat->is_returning;
+  }
   list_remove(&seat->link);
   list_append(&pool->in_state[to], &seat->link);
   store_relaxed(&seat->state, to);
@@ -55,6 +62,9 @@ static void count_finished(struct seat *seat) {
   uint64_t finished = seat_finished(seat);
   seat->pool->finished += finished - seat->counted;
   seat->counted = finished;
+  uint64_t resumes = load_relaxed(&seat->resumes);
+  seat->pool->resumed += resumes - seat->counted_resumes;
+  seat->counted_resumes = resumes;
 }
 
 /* The caller then frees the slot, and moves the seat. */
@@ -83,7 +93,7 @@ static void give_up_slot(struct seat *seat) {
 }
 
 static bool is_borrower(const struct seat *seat) {
-  return atomic_load(&seat->thread->strand.loans) > 0;
+  return atomic_load(&seat->thread->loans) > 0;
 }
 
 static void leave_wait(struct seat *seat) {
@@ -106,6 +116,7 @@ static void resume(struct seat *seat) {
     atomic_fetch_sub(&pool->signals, SIGNAL_READY);
   pool->set_aside -= seat->is_set_aside;
   seat->is_set_aside = false;
+  seat->wakes_as_searcher = false;
   pool->resumed++;
   leave_wait(seat);
   begin_tenure(seat);
@@ -154,6 +165,10 @@ struct seat *rota__seat_occupy(struct pool *pool, struct thread *thread, bool is
   return seat;
 }
 
+void rota__seat_carry_fibers(struct seat *seat, struct carrier *carrier) {
+  seat->carrier = carrier;
+}
+
 bool rota__seat_enter(struct seat *seat) {
   if (!take_slot(seat->pool)) {
     /* It will wait for its jobs, and a scan may have missed the last push (see pool.h). */
@@ -175,11 +190,33 @@ void rota__seat_rest(struct seat *seat, bool is_searcher) {
   move_seat(seat, SEAT_IDLE);
 }
 
-void rota__seat_wait(struct seat *seat, struct lock_holder holder) {
-  give_up_slot(seat);
+static void begin_wait(struct seat *seat, struct lock_holder holder) {
   seat->holder = holder;
   seat->pool->counts.lenders += holder.is_outranked;
   move_seat(seat, holder.thread.id ? SEAT_LOCKED_OUT : SEAT_WAITING);
+}
+
+void rota__seat_wait(struct seat *seat, struct lock_holder holder) {
+  give_up_slot(seat);
+  begin_wait(seat, holder);
+}
+
+void rota__seat_wake_for_fiber(struct seat *seat) {
+  atomic_fetch_add(&seat->pool->signals, SIGNAL_READY);
+  make_ready(seat);
+}
+
+/* It then starts no tasks, so another worker must be able to. */
+void rota__seat_lend(struct seat *seat, struct lock_holder holder) {
+  const struct slot_counts *counts = &seat->pool->counts;
+  if (counts->seats[SEAT_IDLE] > 1 ||
+      (counts->workers < counts->max_workers && !counts->is_refused))
+    begin_wait(seat, holder);
+}
+
+void rota__seat_idle_last(struct seat *seat) {
+  list_remove(&seat->link);
+  list_append(seat->pool->in_state[SEAT_IDLE].next, &seat->link);
 }
 
 void rota__seat_refresh_holder(struct seat *seat) {
@@ -254,12 +291,28 @@ void rota__seat_vacate(struct seat *seat) {
     rota__seats_withdraw(&pool->seats, seat);
   rota__seat_oversubscribe(seat, false);
   pool->counts.workers -= seat->is_worker;
+  seat->carrier = NULL;
   move_seat(seat, SEAT_VACANT);
 }
 
+/* Takes over a resting carrier. If a waker has done that, the seat is left to wait for it. */
+static bool end_rest(struct seat *seat) {
+  if (!seat->carrier || ready_end_rest(seat->thread->ready))
+    return true;
+  if (seat_state(seat) == SEAT_IDLE)
+    move_seat(seat, SEAT_WAITING);
+  return false;
+}
+
 bool rota__seat_resume_at_once(struct seat *seat) {
-  if (load_relaxed(&seat->pool->signals) & ~SIGNAL_STEP_ASIDE || !take_slot(seat->pool))
+  struct pool *pool = seat->pool;
+  if (load_relaxed(&pool->signals) & ~(SIGNAL_STEP_ASIDE | SIGNAL_PASSED_OVER) ||
+      (seat->carrier && !ready_is_resting(seat->thread->ready)) || !take_slot(pool))
     return false;
+  if (!end_rest(seat)) {
+    pool->counts.held--;
+    return false;
+  }
   resume(seat);
   return true;
 }
@@ -284,6 +337,10 @@ void rota__slots_admit(struct pool *pool) {
   }
 }
 
+void rota__slots_note_fibers(struct pool *pool, bool are_lacking) {
+  pool->counts.lacks_fibers = are_lacking;
+}
+
 bool rota__slots_have_rival(struct pool *pool) {
   rota__slots_admit(pool);
   return pool->counts.held > rota__slot_limit(&pool->counts) || pool->counts.seats[SEAT_READY] > 0;
@@ -300,7 +357,7 @@ struct urgent_job *rota__slots_take_urgent(struct pool *pool) {
 }
 
 void rota__slots_watch(struct pool *pool, bool is_watched) {
-  pool->is_watched = is_watched;
+  atomic_store(&pool->shown.is_watched, is_watched);
 }
 
 void rota__slots_take_verdict(struct pool *pool, struct verdict verdict, uint32_t room_for,
@@ -311,7 +368,7 @@ void rota__slots_take_verdict(struct pool *pool, struct verdict verdict, uint32_
 }
 
 void rota__slots_forget_refusal(struct pool *pool) {
-  pool->counts.is_refused = false;
+  pool->counts.is_refused = pool->counts.lacks_fibers = false;
 }
 
 bool rota__slots_free_seats(struct pool *pool) {
@@ -360,20 +417,25 @@ static void resume_and_wake(struct seat *seat, struct orders *orders) {
 
 static void supply_worker(struct pool *pool, struct orders *orders) {
   struct slot_counts *counts = &pool->counts;
+  /* The latest to sleep has the warmest cache, and leaves the others to retire. */
+  struct seat *idle = counts->displaced == 0 && counts->seats[SEAT_IDLE] > 0
+                          ? seat_of(pool->in_state[SEAT_IDLE].prev)
+                          : NULL;
+  if (idle && !end_rest(idle))
+    return;
   counts->held++;
   atomic_fetch_add(&pool->state, POOL_SEARCHER);
   pool->urgent_pass = false;
-  if (counts->displaced > 0) {
+  if (idle) {
+    idle->wakes_as_searcher = true;
+    begin_tenure(idle);
+    order_wake(orders, idle);
+  } else if (counts->displaced > 0) {
     counts->displaced--;
-  } else if (counts->seats[SEAT_IDLE] == 0) {
+  } else {
     counts->workers++;
     counts->starting++;
     orders->start++;
-  } else {
-    /* The latest to sleep has the warmest cache, and leaves the others to retire. */
-    struct seat *seat = seat_of(pool->in_state[SEAT_IDLE].prev);
-    begin_tenure(seat);
-    order_wake(orders, seat);
   }
 }
 
@@ -430,8 +492,10 @@ static void assign_slots(struct pool *pool, struct orders *orders) {
 
   bool has_backlog = (work.exists && !work.is_searched) || counts->seats[SEAT_READY] > 0;
   counts->is_hungry = has_backlog || (counts->is_hungry && work.exists);
-  if (!pool->is_watched && (has_backlog || pool_concerns_others(pool)))
-    pool->is_watched = orders->calls_monitor = true;
+  if (!pool_is_watched(pool) && (has_backlog || pool_concerns_others(pool))) {
+    rota__slots_watch(pool, true);
+    orders->calls_monitor = true;
+  }
 }
 
 /* Makes the `mask` bits of a word, which only the lock's holder changes, equal `wanted`. Returns
@@ -447,6 +511,8 @@ static void show_counts(struct pool *pool, unsigned limit) {
   const struct slot_counts *counts = &pool->counts;
   bool has_spare_thread = counts->displaced + counts->seats[SEAT_IDLE] + counts->in_hook > 0 ||
                           (counts->workers < counts->max_workers && !counts->is_refused);
+  if (pool->depot && counts->workers > 0)
+    has_spare_thread = !counts->lacks_fibers;
   store_relaxed(&pool->shown.held, counts->held);
   store_relaxed(&pool->shown.limit, limit);
   store_relaxed(&pool->shown.workers, counts->workers);
@@ -466,7 +532,8 @@ static bool publish(struct pool *pool) {
                   (counts->held > limit ? SIGNAL_OVER : 0) |
                       (list_is_empty(&pool->urgent) ? 0 : SIGNAL_URGENT));
   uint32_t free_slot = rota__can_supply_worker(counts) ? POOL_FREE | POOL_SPARE : POOL_FREE;
-  bool all_told = pool->is_watched && (counts->is_hungry || counts->share >= counts->range.max);
+  bool all_told =
+      pool_is_watched(pool) && (counts->is_hungry || counts->share >= counts->range.max);
   uint32_t flags = (counts->held < limit ? free_slot : 0) | (all_told ? 0 : POOL_ALERT);
   return set_flags(&pool->state, POOL_FREE | POOL_SPARE | POOL_ALERT, flags) & ~POOL_FREE;
 }

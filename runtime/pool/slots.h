@@ -28,10 +28,17 @@ void rota__slots_fail_to_start(struct pool *pool);
 
 /* Vacant to visiting, or for a new worker to active, as a searcher. Returns NULL without memory. */
 struct seat *rota__seat_occupy(struct pool *pool, struct thread *thread, bool is_worker);
+/* Not a transition: the worker will run its tasks on fibers. */
+void rota__seat_carry_fibers(struct seat *seat, struct carrier *carrier);
 /* Visiting to active, if a slot is free or a searcher has one. */
 bool rota__seat_enter(struct seat *seat);
 /* Holding a slot to idle. `is_searcher`: it has counted itself as one, so its slot may be gone. */
 void rota__seat_rest(struct seat *seat, bool is_searcher);
+/* For one that has residents. Idle to ready; to locked out, so that its CPU is lent; or to the end
+ * of the idle seats at which dispatch looks last. */
+void rota__seat_wake_for_fiber(struct seat *seat);
+void rota__seat_lend(struct seat *seat, struct lock_holder holder);
+void rota__seat_idle_last(struct seat *seat);
 /* Holding a slot to waiting, or with a `holder` to locked out. */
 void rota__seat_wait(struct seat *seat, struct lock_holder holder);
 /* Not a transition, and the monitor's: brings a locked-out seat's `holder` up to date. */
@@ -51,12 +58,14 @@ void rota__seat_vacate(struct seat *seat);
 
 /* Yielded to ready, since its marker has come up. */
 void rota__seat_end_yield(struct seat *seat);
-/* Waiting or locked out to active, if that overtakes nobody. */
+/* Waiting, locked out, or idle with residents, to active, if that overtakes nobody. */
 bool rota__seat_resume_at_once(struct seat *seat);
 /* Between the states that hold a slot, as the monitor has found it. */
 void rota__seat_judge(struct seat *seat, enum seat_state state, bool is_stuck);
 
 void rota__seat_oversubscribe(struct seat *seat, bool is_oversubscribed);
+
+void rota__slots_note_fibers(struct pool *pool, bool are_lacking);
 
 /* Whether a worker at a boundary should leave its slot to somebody else. */
 bool rota__slots_have_rival(struct pool *pool);

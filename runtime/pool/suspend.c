@@ -2,6 +2,7 @@
 #include "runtime/pool/suspend.h"
 
 #include "runtime/os/guards.h"
+#include "runtime/pool/carrier.h"
 #include "runtime/pool/slots.h"
 
 #include <rota/context.h>
@@ -23,6 +24,12 @@ static bool holds_up_work(const struct seat *seat) {
          (deque_owner_size(&seat->deque) > 0 && load_relaxed(&pool->shown.held) == 1);
 }
 
+/* A fiber is cheap to leave, so it spins only while its thread has nothing else to do. */
+static bool has_other_work(const struct seat *seat) {
+  return carrier_has_runnable(seat->carrier) || deque_owner_size(&seat->deque) > 0 ||
+         rotation_has_work(&seat->pool->rotation);
+}
+
 static enum spin_poll poll_with_slot(void *arg, uint64_t spun_ns) {
   const struct brief_wait *wait = arg;
   if (wait->is_ready(wait->arg))
@@ -32,7 +39,8 @@ static enum spin_poll poll_with_slot(void *arg, uint64_t spun_ns) {
   uint32_t ignored = load_relaxed(&wait->seat->detour.is_catching_up)
                          ? SIGNAL_CATCH_UP | SIGNAL_GIVE_WAY
                          : SIGNAL_OVERDUE(BACKLOG_LOCAL);
-  if (signals % SIGNAL_READY & ~ignored)
+  if (signals % SIGNAL_READY & ~(ignored | SIGNAL_PASSED_OVER) ||
+      (wait->seat->carrier && has_other_work(wait->seat)))
     return SPIN_GIVE_UP;
   /* Not at once for a woken task, or two with brief waits would hand the slot to and fro for good.
    */
@@ -42,6 +50,8 @@ static enum spin_poll poll_with_slot(void *arg, uint64_t spun_ns) {
 }
 
 static bool spin_with_slot(struct seat *seat, bool (*is_ready)(void *arg), void *arg) {
+  if (seat->carrier && has_other_work(seat))
+    return is_ready(arg);
   bool has_jobs = deque_owner_size(&seat->deque) > 0;
   if (has_jobs)
     atomic_fetch_add(&seat->pool->spinning_owners, 1);
@@ -96,8 +106,8 @@ static void serve_borrowers(struct pool *pool) {
 }
 
 void rota__pool_seat_thread(struct thread *thread, struct seat *seat, bool has_slot) {
-  static const struct slot_calls calls = {spin_with_slot, suspend, resume, resume_at_once,
-                                          serve_borrowers};
+  static const struct slot_calls calls = {spin_with_slot, suspend,        rota__fiber_park,
+                                          resume,         resume_at_once, serve_borrowers};
   if (!thread->slot_calls)
     thread->slot_calls = &calls;
   thread->seat = seat;
@@ -112,7 +122,7 @@ static void await_slot(struct seat *seat) {
 }
 
 static bool is_borrowing(void) {
-  return load_relaxed(&rota__here.strand->loans) > 0;
+  return load_relaxed(&rota__here.strand->thread->loans) > 0;
 }
 
 void rota__pool_step_aside(struct pool *pool) {
@@ -121,8 +131,36 @@ void rota__pool_step_aside(struct pool *pool) {
     rota__os_doze(2 * TICK);
 }
 
+void rota__seat_pass_slot(struct seat *seat) {
+  lock(&seat->pool->lock);
+  bool has_rival = rota__slots_have_rival(seat->pool);
+  if (has_rival)
+    rota__seat_requeue(seat);
+  rota__pool_dispatch_and_unlock(seat->pool);
+  if (has_rival)
+    await_slot(seat);
+}
+
+/* A fiber gives way to overdue work, and to its thread's other residents, with no other thread. */
+static bool give_way_to_fibers(struct carrier *carrier) {
+  struct seat *seat = carrier->seat;
+  struct pool *pool = seat->pool;
+  uint32_t signals = load_relaxed(&pool->signals);
+  bool has_overdue = signals & SIGNAL_GIVE_WAY && signals & SIGNAL_CATCH_UP &&
+                     !load_relaxed(&seat->detour.is_catching_up) && pool_has_spare_thread(pool);
+  if (!has_overdue && !load_relaxed(&carrier->is_passed_over))
+    return false;
+  store_relaxed(&carrier->is_passed_over, false);
+  /* It has had a tick or more, so the others get a third. */
+  rota__fiber_defer(carrier, 0, uv_hrtime() + TICK / 2);
+  return true;
+}
+
 void rota__seat_checkpoint(struct seat *seat) {
   struct pool *pool = seat->pool;
+  struct carrier *carrier = own_carrier();
+  if (carrier && give_way_to_fibers(carrier))
+    return;
   rota__pool_step_aside(pool);
   /* Overdue work does not give way to more of the same. */
   uint32_t reasons =
@@ -158,12 +196,36 @@ static void queue_yield_marker(struct seat *seat) {
   run_yield_marker(&marker);
 }
 
+/* It needs no marker: its thread counts the tasks that it starts. */
+static void yield_fiber(struct carrier *carrier) {
+  const struct seat *seat = carrier->seat;
+  const struct pool *pool = seat->pool;
+  uint64_t queued = 0;
+  if (pool_may_have_work(pool))
+    queued = 1 + deque_owner_size(&seat->deque) + rota__fifo_length(&pool->default_group->fifo) +
+             load_relaxed(&pool->rotation.listed);
+  /* Alone, it would spend its slice on nothing. */
+  if (!carrier_has_runnable(carrier) && load_relaxed(&pool->signals) >= SIGNAL_READY)
+    carrier->slice_ends = 1;
+  rota__fiber_defer(carrier, queued, 0);
+}
+
+static bool has_nobody_to_yield_to(const struct seat *seat) {
+  return !(seat->carrier &&
+           (carrier_has_runnable(seat->carrier) || carrier_is_due(seat->carrier))) &&
+         !load_relaxed(&seat->pool->signals) && !pool_may_have_work(seat->pool);
+}
+
 void rota_yield(void) {
   struct seat *seat = rota__here.slot;
-  if (!seat || !(load_relaxed(&seat->pool->signals) || pool_may_have_work(seat->pool))) {
+  if (!seat || has_nobody_to_yield_to(seat)) {
     if (seat)
       counter_add(&seat->pieces, 1);
     rota__os_yield();
+    return;
+  }
+  if (rota__here.strand->is_fiber) {
+    yield_fiber(seat->carrier);
     return;
   }
   KEEP_ERRNO;
@@ -190,14 +252,18 @@ void rota_sleep(uint64_t ms) {
   (void)rota__waiter_sleep(&waiter, (struct wait_reason){"sleep", NULL});
 }
 
-static void set_oversubscribed(struct strand *strand, unsigned depth) {
-  struct seat *seat = rota__here.slot;
-  strand->oversubscribed = depth;
-  if (!seat || seat->is_oversubscribed == (depth > 0))
+void rota__seat_follow_oversubscription(struct seat *seat, bool is_oversubscribed) {
+  if (seat->is_oversubscribed == is_oversubscribed)
     return;
   lock(&seat->pool->lock);
-  rota__seat_oversubscribe(seat, depth > 0);
+  rota__seat_oversubscribe(seat, is_oversubscribed);
   rota__pool_dispatch_and_unlock(seat->pool);
+}
+
+static void set_oversubscribed(struct strand *strand, unsigned depth) {
+  strand->oversubscribed = depth;
+  if (rota__here.slot)
+    rota__seat_follow_oversubscription(rota__here.slot, depth > 0);
 }
 
 int rota_oversubscribe_begin(void) {

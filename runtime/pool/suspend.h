@@ -17,11 +17,16 @@ bool rota__pool_spin_for_slot(struct seat *seat);
  * asked. */
 void rota__pool_step_aside(struct pool *pool);
 
+/* Between two fibers: lets a rival have the slot, if there is one, and waits for the next. */
+void rota__seat_pass_slot(struct seat *seat);
+
+void rota__seat_follow_oversubscription(struct seat *seat, bool is_oversubscribed);
+
 void rota__seat_checkpoint(struct seat *seat);
 
 static inline void seat_heed_signals(struct seat *seat) {
   if (unlikely(load_relaxed(&seat->pool->signals) &
-               (SIGNAL_OVER | SIGNAL_GIVE_WAY | SIGNAL_STEP_ASIDE)))
+               (SIGNAL_OVER | SIGNAL_FOR_LONG_TASKS | SIGNAL_STEP_ASIDE)))
     rota__seat_checkpoint(seat);
 }
 

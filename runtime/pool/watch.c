@@ -2,6 +2,8 @@
 #include "runtime/pool/watch.h"
 
 #include "policy/counts.h"
+#include "runtime/context/depot.h"
+#include "runtime/pool/carrier.h"
 #include "runtime/pool/overdue.h"
 #include "runtime/pool/slots.h"
 
@@ -73,7 +75,9 @@ static void sample_seat(struct sample *sample, struct seat *seat, uint64_t now) 
   struct seat_watch *watch = &seat->watch;
   struct sleep_history before = watch->sleep;
   struct sleep_sample found = {now, rota__os_thread_cpu_time(watch->thread),
-                               seat_finished(seat) != watch->finished, THREAD_UNKNOWN};
+                               seat_finished(seat) != watch->finished ||
+                                   load_relaxed(&seat->resumes) != watch->resumes,
+                               THREAD_UNKNOWN};
   watch->finished = seat_finished(seat);
   bool needs_state = rota__sleep_needs_state(&before, &found);
   /* Where tasks hand their slots on, every holder is new at each tick, and reading all their states
@@ -122,6 +126,32 @@ static void take_sample(struct sample *sample, struct watch *watch, const struct
     sample->load = minus(rota__os_load(), 1 + sample->working + load_relaxed(&pool->market.others));
 }
 
+/* Has the running task give way to residents that it has kept waiting since the last tick. Returns
+ * the cause of a stall that is to be reported. */
+static const char *flag_passed_over(struct pool *pool, const struct sample *sample, uint64_t now) {
+  const char *cause = NULL;
+  bool is_any = false;
+  for (struct seat *seat = sample->seats; seat; seat = seat->watch.next_sampled) {
+    if (!seat->carrier || !state_holds_slot(seat_state(seat)))
+      continue;
+    uint64_t resumes = load_relaxed(&seat->resumes);
+    bool is_passed_over = resumes == seat->watch.resumes && seat->tenure == seat->watch.tenure &&
+                          (carrier_has_runnable(seat->carrier) || carrier_is_due(seat->carrier));
+    seat->watch.resumes = resumes;
+    store_relaxed(&seat->carrier->is_passed_over, is_passed_over);
+    is_any |= is_passed_over && seat_state(seat) != SEAT_ASLEEP;
+    if (rota__stall_is_due(&seat->watch.passed_over,
+                           is_passed_over && seat_state(seat) != SEAT_ACTIVE, now))
+      cause = "a fiber is ready, but another task blocks its thread; use Rota's waits, or move "
+              "the blocking call to a scheduler of kind ROTA_THREADS";
+  }
+  if (!is_any)
+    (void)pool_take_signal(pool, SIGNAL_PASSED_OVER);
+  else if (!(load_relaxed(&pool->signals) & SIGNAL_PASSED_OVER))
+    atomic_fetch_or(&pool->signals, SIGNAL_PASSED_OVER);
+  return cause;
+}
+
 /* Moves the sampled seats to their new states. Returns how many holders are stuck. */
 static unsigned judge_seats(struct pool *pool, const struct sample *sample,
                             struct fairness_facts *facts) {
@@ -161,22 +191,28 @@ static void flag_undue_cpu(struct watch *watch, struct pool *pool, const struct 
   watch->cpu_time_since = now;
 }
 
-/* The cause, if nothing runs because no thread can be had. */
-static const char *lack_of_threads(const struct slot_counts *counts) {
+/* The cause, if nothing starts because no thread or fiber can be had. */
+static const char *lack_of_stacks(const struct pool *pool) {
+  const struct slot_counts *counts = &pool->counts;
+  if (counts->lacks_fibers)
+    return rota__depot_refusal(pool->depot);
   if (counts->seats[SEAT_IDLE] > 0 || counts->in_hook > 0 || counts->held > sleepers(counts) ||
       (counts->held >= rota__slot_limit(counts) && !counts->range.automatic))
     return NULL;
   if (counts->workers >= counts->max_workers)
-    return "it has max_threads threads, and they are all waiting";
+    return pool->depot ? "it has max_threads threads, and they are all in blocking calls"
+                       : "it has max_threads threads, and they are all waiting; raise that, or use "
+                         "fibers (kind = ROTA_FIBERS)";
   return counts->is_refused ? "the system refuses it a thread" : NULL;
 }
 
 static const char *track_stall(struct watch *watch, struct pool *pool, bool is_held_up,
                                uint64_t now) {
-  const char *cause = is_held_up ? lack_of_threads(&pool->counts) : NULL;
+  const char *cause = is_held_up ? lack_of_stacks(pool) : NULL;
   /* A retry makes the cause go away for a moment, but not the stall. */
   bool is_due = (cause || !is_held_up) && rota__stall_is_due(&watch->stall, cause, now);
-  if (pool->counts.is_refused && now - watch->refused_at >= LOOK_AGAIN) {
+  if ((pool->counts.is_refused || pool->counts.lacks_fibers) &&
+      now - watch->refused_at >= LOOK_AGAIN) {
     watch->refused_at = now;
     rota__slots_forget_refusal(pool);
   }
@@ -199,7 +235,7 @@ static void end_watch(struct watch *watch, struct pool *pool) {
   rota__slots_take_verdict(pool, (struct verdict){0}, 0, false);
   rota__slots_forget_refusal(pool);
   store_relaxed(&pool->rotation.overdue_before, 0);
-  (void)pool_take_signal(pool, SIGNAL_CATCH_UP | SIGNAL_GIVE_WAY | SIGNAL_STEP_ASIDE);
+  (void)pool_take_signal(pool, SIGNAL_CATCH_UP | SIGNAL_FOR_LONG_TASKS | SIGNAL_STEP_ASIDE);
   LIST_FOR_EACH(link, &pool->in_state[SEAT_VACANT])
     rota__deque_trim(&seat_of(link)->deque);
 }
@@ -251,9 +287,10 @@ static const char *act_on(const struct sample *sample, struct watch *watch, stru
   watch->resumed = pool->resumed;
   watch->urgent_taken = pool->urgent_taken;
   const char *stall = track_stall(watch, pool, has_work && !has_finished, now);
+  const char *blocked_fiber = flag_passed_over(pool, sample, now);
   if (now - watch->backlog_at >= LOOK_AGAIN)
     end_watch(watch, pool);
-  return stall;
+  return stall ? stall : blocked_fiber;
 }
 
 /* Quick while workers are falling asleep, and slow once they all have and nothing moves. */
@@ -277,7 +314,7 @@ uint64_t rota__watch_tick(struct watch *watch, struct pool *pool, unsigned cpus,
   }
   if (!lock_or_request(&pool->lock))
     return retry_lock_at(&watch->locked_since, now);
-  if (!pool->is_watched) {
+  if (!pool_is_watched(pool)) {
     if (watch->due && now >= watch->due) {
       watch->due = 0;
       rota__slots_look_again(pool);

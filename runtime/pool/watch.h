@@ -10,12 +10,6 @@
 #include "policy/injection.h"
 #include "runtime/pool/pool.h"
 
-/* A lack of threads. All zeros: there is none. */
-struct stall {
-  uint64_t since;
-  bool is_reported;
-};
-
 /* Returns true once for each stall that lasts long enough to be reported. */
 bool rota__stall_is_due(struct stall *stall, bool is_stalled, uint64_t now);
 

@@ -6,10 +6,12 @@
 #include "runtime/scheduler/scheduler.h"
 
 #include "policy/settings.h"
+#include "runtime/context/depot.h"
 #include "runtime/context/event.h"
 #include "runtime/context/report.h"
 #include "runtime/os/float_mode.h"
 #include "runtime/pool/slots.h"
+#include "runtime/pool/worker.h"
 #include "runtime/scheduler/machine.h"
 #include "runtime/scheduler/runtime.h"
 
@@ -149,6 +151,8 @@ int rota_scheduler_register_shutdown_event(rota_scheduler *scheduler, rota_event
 static bool finish(rota_scheduler *scheduler) {
   if (!rota__market_leave(&scheduler->market))
     return false;
+  if (scheduler->pool.depot)
+    rota__depot_empty(scheduler->pool.depot); /* the workers have done nearly all of it */
   if (atomic_load(&scheduler->shutdown_events.newest) != &sealed)
     scheduler->events_to_set =
         inbox_reverse(atomic_exchange(&scheduler->shutdown_events.newest, &sealed));
@@ -158,6 +162,7 @@ static bool finish(rota_scheduler *scheduler) {
       return false;
   }
   if (duty_end(&scheduler->duty)) {
+    rota__depot_free(scheduler->pool.depot);
     rota__registry_leave(&rota__schedulers, &scheduler->entry);
     rota__runtime_leave();
     count_living(-1);
@@ -236,6 +241,8 @@ static uint64_t tend(struct duty *duty, uint64_t now) {
   bool has_followed = follow_machine(scheduler, now);
   due = earlier(due, rota__watch_tick(&scheduler->watch, pool, rota__machine_cpus(), now, &stall));
   due = earlier(due, report_stall(scheduler, stall, now));
+  if (pool->depot)
+    due = earlier(due, rota__depot_trim(pool->depot, now));
   /* A scheduler that starts to use its minimum does not tell the market. */
   if (scheduler->watch.is_on)
     rota__market_refresh(now);
@@ -298,10 +305,18 @@ static int set_up(rota_scheduler *scheduler, const rota_policy *policy, uint64_t
   int error = rota__threads_init(&scheduler->threads, pool);
   if (error)
     return error;
+  pool->id = atomic_fetch_add(&next_id, 1);
+  if (policy->kind == ROTA_FIBERS &&
+      !(pool->depot = rota__depot_make(pool->id, rota__policy_fiber_stack_size(policy),
+                                       rota__policy_max_fibers(policy), rota__worker_run_on_fiber)))
+    return ROTA_ENOMEM;
   rota__pool_init(pool, rota__machine_slot_range(policy));
   rota__market_entry_init(&scheduler->market, pool);
-  return rota__group_setup(&scheduler->default_group, scheduler,
-                           &(rota_group_options){.max_queued = policy->max_queued});
+  error = rota__group_setup(&scheduler->default_group, scheduler,
+                            &(rota_group_options){.max_queued = policy->max_queued});
+  if (error)
+    rota__depot_free(pool->depot);
+  return error;
 }
 
 int rota__scheduler_create(rota_scheduler **out, const rota_policy *policy, uint64_t count,
@@ -318,7 +333,6 @@ int rota__scheduler_create(rota_scheduler **out, const rota_policy *policy, uint
     rota__runtime_leave();
     return error;
   }
-  scheduler->pool.id = atomic_fetch_add(&next_id, 1);
   rota__registry_join(&rota__schedulers, &scheduler->entry);
   count_living(1);
   *out = scheduler;

@@ -3,6 +3,7 @@
  *
  * A wake-up only says "try again". Handing the message over instead would leave it with a task
  * that has yet to get a slot, and stop a running one from going on. */
+#include "runtime/context/ready.h"
 #include "runtime/sync/channel.h"
 #include "runtime/task/token.h"
 
@@ -111,7 +112,7 @@ static int sleep_and_try(struct transfer *transfer, struct wait_node *nodes, uin
 
 static int sleep_until_done(struct transfer *transfer, struct wait_node *nodes, uint64_t deadline) {
   int result = ROTA_EBUSY;
-  for (uint64_t since = uv_hrtime(), now = since; now < deadline; now = uv_hrtime())
+  for (uint64_t since = strand_time(this_strand()); deadline == NEVER || uv_hrtime() < deadline;)
     if ((result = sleep_and_try(transfer, nodes, since, deadline)) != ROTA_EBUSY ||
         (result = spin_and_try(transfer, deadline)) != ROTA_EBUSY)
       return result;
@@ -152,7 +153,9 @@ static NOINLINE int wait_and_transfer(struct transfer *transfer, uint64_t timeou
   if (timeout_ms == 0)
     return ROTA_ETIMEDOUT;
   uint64_t deadline = deadline_after(timeout_ms);
-  if (transfer->count == 1)
+  /* The other side may be a fiber that needs this thread. */
+  const struct ready *ready = this_thread()->ready;
+  if (transfer->count == 1 && !(ready && ready_has_fiber(ready)))
     rota__channel_fall_behind(transfer->channels[0], transfer->side);
   int result = spin_and_try(transfer, deadline);
   return result != ROTA_EBUSY ? result : transfer_with_sleeps(transfer, deadline);

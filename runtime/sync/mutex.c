@@ -12,7 +12,7 @@
 /* While the word is marked, the strand in it cannot unlock without the list's lock. So whoever has
  * that lock may look at the strand and its thread. */
 #define MUTEX_MARKED ((uintptr_t)1)   /* there may be waiters */
-#define MUTEX_LENT ((uintptr_t)2)     /* marked, and counted in the holder's `loans` */
+#define MUTEX_LENT ((uintptr_t)2)     /* marked, and counted in its thread's `loans` */
 #define MUTEX_RESERVED ((uintptr_t)4) /* marked, and free: the strand is only its heir */
 #define MUTEX_FLAGS (MUTEX_MARKED | MUTEX_LENT | MUTEX_RESERVED)
 
@@ -68,7 +68,7 @@ static bool take_if_free(void *arg) {
 static void lend_cpu(struct mutex *mutex, struct strand *holder) {
   if (atomic_fetch_or(&mutex->word, MUTEX_LENT) & MUTEX_LENT)
     return;
-  atomic_fetch_add(&holder->loans, 1);
+  atomic_fetch_add(&holder->thread->loans, 1);
   struct pool *pool = atomic_load(&holder->thread->works_in);
   if (pool)
     holder->thread->slot_calls->serve_borrowers(pool);
@@ -79,7 +79,7 @@ static void settle_loan(struct mutex *mutex, struct strand *holder) {
   if (rota__wait_list_outranks(&mutex->list.waiters, holder->thread->rank))
     lend_cpu(mutex, holder);
   else if (atomic_fetch_and(&mutex->word, ~MUTEX_LENT) & MUTEX_LENT)
-    atomic_fetch_sub(&holder->loans, 1);
+    atomic_fetch_sub(&holder->thread->loans, 1);
 }
 
 static void note_holder(struct lock_holder *holder, uintptr_t marked_word, int rank) {
@@ -114,7 +114,7 @@ static uintptr_t take_or_mark(struct attempt *attempt) {
 /* Whether the heir can run as soon as the waiter could, and so can be left to answer for it. */
 static bool is_no_slower(const struct thread *heir, const struct waiter *waiter) {
   return heir->generation == rota__generation && heir->rank >= waiter->rank &&
-         (!heir->seated_in || heir->seated_in == waiter->runs_in);
+         (!heir->seated_in || thread_runs_in(heir) == waiter->runs_in);
 }
 
 static bool must_wait_for_unlock(struct wait_node *node) {
@@ -155,8 +155,8 @@ static NOINLINE int lock_slowly(struct mutex *mutex, uint64_t timeout_ms) {
     return 0;
   if (timeout_ms == 0)
     return ROTA_ETIMEDOUT;
-  uint64_t since = uv_hrtime();
-  uint64_t deadline = time_plus_ms(since, timeout_ms);
+  uint64_t since = strand_time(rota__here.strand);
+  uint64_t deadline = deadline_after(timeout_ms);
   bool is_late = false;
   while (!attempt.has_succeeded && !is_late && !rota__wait_briefly(take_if_free, &attempt)) {
     struct waiter waiter;
@@ -216,7 +216,7 @@ static bool release_to_waiter(struct mutex *mutex, struct strand *strand) {
   wait_list_unlock(&mutex->list.waiters);
   rota__waiter_wake(claimed);
   if (was_lent)
-    atomic_fetch_sub(&strand->loans, 1);
+    atomic_fetch_sub(&strand->thread->loans, 1);
   return claimed;
 }
 

@@ -192,7 +192,8 @@ static int run_on(rota_executor *executor, const struct call *call) {
     /* A stolen fork of a loop's callback is off the loop's thread, which is waiting for it. */
     if (executor->thread && executor->thread != strand->thread)
       return ROTA_EDEADLOCK;
-    if (!scheduler || may_nest(strand, &scheduler->pool)) {
+    bool needs_thread = strand->is_fiber && scheduler && !scheduler->pool.depot;
+    if (!scheduler || (!needs_thread && may_nest(strand, &scheduler->pool))) {
       call_here(call);
       return 0;
     }

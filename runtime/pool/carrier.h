@@ -1,0 +1,132 @@
+/* The part of a fiber scheduler's worker that carries fibers.
+ *
+ * The worker spins and sleeps on its thread's own stack, and runs tasks on a fiber. A task that
+ * waits keeps that fiber, and is from then on a resident: it runs on this thread alone until it
+ * ends. The thread switches straight to a resident that can go on, or else to a spare fiber, on
+ * which it starts more tasks. When a resident ends, the worker goes on on its fiber. */
+#ifndef ROTA_RUNTIME_POOL_CARRIER_H
+#define ROTA_RUNTIME_POOL_CARRIER_H
+
+#include "groups/base/heap.h"
+#include "runtime/context/ready.h"
+#include "runtime/pool/pool.h"
+
+/* What a worker does next. */
+enum step {
+  /* With fibers, each of these needs one. */
+  STEP_RESUME,   /* the first ready resident */
+  STEP_RUN,      /* search, and run tasks */
+  STEP_CATCH_UP, /* the same, for urgent and overdue tasks only */
+
+  STEP_CLAIM,   /* a searcher takes its slot */
+  STEP_CHOOSE,  /* it has one */
+  STEP_ABSTAIN, /* see spreading.h */
+  STEP_SPIN,
+  STEP_REST, /* at once, since it can get no fiber */
+  STEP_SLEEP,
+  STEP_LEAVE
+};
+
+/* What a task needs in case it becomes a resident. It lies on the task's fiber. */
+struct resident {
+  bool has_moved_in;
+  struct visit visit; /* the reference and the place that it has of its group */
+};
+
+/* Its thread's, unless a field says otherwise. All zeros for a worker of the other kind. */
+struct carrier {
+  struct ready ready;
+
+  _Alignas(CACHE_LINE) struct seat *seat; /* fixed */
+  struct resident *task;                  /* the running fiber's */
+  unsigned residents;
+  enum step step; /* for whichever stack is switched to, unless that is a resident's */
+  int *errno_address;
+  struct os_exceptions *exceptions, no_exceptions;
+
+  struct heap timeouts;
+  _Atomic uint64_t soonest_timeout; /* a copy for the monitor; 0: none */
+
+  /* Residents that let others go first. The monitor reads the count. */
+  struct list deferring;
+  _Atomic unsigned deferring_count;
+  uint64_t started; /* tasks, while it has had residents */
+  bool starts_next; /* while any defers, new tasks and ready residents alternate */
+
+  struct inbox_link *spares;
+  unsigned spare_count, most_spares;
+  struct os_stack own_stack;
+
+  uint64_t slice_ends;         /* 0 until another thread wants the slot */
+  struct list lenders;         /* residents that wait for a mutex whose holder they outrank */
+  _Atomic bool is_passed_over; /* the monitor sets it: the running task should give way */
+
+  struct spreading {
+    unsigned published;     /* its part of the pool's count of residents */
+    bool is_due, has_grown; /* to be judged before the next task; because one has moved in */
+    unsigned most_elsewhere;
+    uint64_t grew_elsewhere_at; /* when the other workers' residents reached that; 0: unknown */
+  } spreading;
+};
+
+/* NULL unless the caller is on a fiber. */
+static inline struct carrier *own_carrier(void) {
+  const struct strand *strand = rota__here.strand;
+  return strand && strand->is_fiber ? container_of(strand->thread->ready, struct carrier, ready)
+                                    : NULL;
+}
+
+/* Whether a resident can go on, timeouts aside. The monitor may ask too. */
+static inline bool carrier_has_runnable(const struct carrier *carrier) {
+  return ready_has_fiber(&carrier->ready) || load_relaxed(&carrier->deferring_count) > 0;
+}
+
+/* Whether a resident's time is up. Likewise. */
+static inline bool carrier_is_due(const struct carrier *carrier) {
+  uint64_t soonest = load_relaxed(&carrier->soonest_timeout);
+  return soonest && soonest <= uv_hrtime();
+}
+
+/* For the worker, on its own stack. */
+
+void rota__carrier_begin(struct carrier *carrier, struct seat *seat);
+void rota__carrier_end(struct carrier *carrier);
+
+/* Takes a step that needs a fiber. Returns the first one that does not. */
+enum step rota__carrier_run(struct carrier *carrier, enum step step);
+
+/* Makes ready the residents whose time is up. */
+void rota__carrier_expire(struct carrier *carrier, uint64_t now);
+
+/* Gives the depot all but `kept` of its spare fibers. */
+void rota__carrier_shed_spares(struct carrier *carrier, unsigned kept);
+
+/* Needs the pool's lock. For a seat that has residents, and has just gone idle. */
+void rota__carrier_rest(struct carrier *carrier);
+
+/* For the worker, on a fiber. */
+
+/* Before it runs tasks there. */
+void rota__carrier_enter_fiber(struct carrier *carrier, struct resident *task);
+/* Makes the fiber a spare, and returns the stack on which to take `step`. */
+struct os_stack *rota__carrier_leave_fiber(struct carrier *carrier, enum step step);
+
+/* After a task, while there are residents. */
+enum step rota__carrier_task_ended(struct carrier *carrier);
+
+/* On either. */
+
+enum step rota__carrier_choose(struct carrier *carrier);
+/* The step after one that could start no task: STEP_RESUME, or else `otherwise`. */
+enum step rota__carrier_fall_back(struct carrier *carrier, enum step otherwise);
+
+/* For a task. */
+
+/* See slot_calls. */
+bool rota__fiber_park(struct waiter *waiter, uint64_t deadline, struct wait_reason reason);
+
+/* Goes on after `starts` more tasks have started, and then when no other resident is ready or the
+ * time `until` has come. */
+void rota__fiber_defer(struct carrier *carrier, uint64_t starts, uint64_t until);
+
+#endif
