@@ -62,6 +62,7 @@ foreach suite : [
   'faults',
   'seeing',
   'safety',
+  'fibers',
 ]
   subdir(suite)
 endforeach
