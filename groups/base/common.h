@@ -13,6 +13,8 @@
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 /* Keeps a slow path out of its caller, whose registers it would otherwise cost. */
 #define NOINLINE __attribute__((noinline))
+/* For code that is written once, and must fold away for each caller's constant arguments. */
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 
 #define container_of(pointer, type, member)                                                        \
   ((type *)(void *)((char *)(pointer)-offsetof(type, member)))

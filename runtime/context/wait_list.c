@@ -19,12 +19,9 @@ static struct wait_node **find_line(struct wait_list *list, const struct waiter 
   return head;
 }
 
-static void add(struct wait_list *list, struct wait_node *node) {
+void rota__wait_list_join_line(struct wait_list *list, struct wait_node *node) {
   struct wait_node **head = find_line(list, node->waiter);
-  node->is_listed = true;
-  node->generation = rota__generation;
   node->next_line = *head ? (*head)->next_line : NULL;
-  list_init(&node->line);
   if (*head)
     list_append(&(*head)->line, &node->line);
   /* One that was woken in vain gets its old place back. */
@@ -66,18 +63,6 @@ void rota__wait_list_wake_all(struct wait_list *list) {
   rota__waiter_wake(claimed);
 }
 
-bool rota__listen(struct wait_node *node, struct waiter *waiter) {
-  node->waiter = waiter;
-  node->is_listed = false;
-  struct wait_list *list = node->list;
-  wait_list_lock(list);
-  bool must_wait = node->must_wait(node);
-  if (must_wait)
-    add(list, node);
-  wait_list_unlock(list);
-  return must_wait;
-}
-
 void rota__unlisten(struct wait_node *node) {
   wait_list_lock(node->list);
   if (node->is_listed && node->generation == rota__generation)
@@ -87,17 +72,7 @@ void rota__unlisten(struct wait_node *node) {
 
 int rota__wait_on(struct waiter *waiter, struct wait_node *nodes, size_t count,
                   struct wait_reason reason) {
-  size_t heard = 0;
-  while (heard < count && rota__listen(&nodes[heard], waiter))
-    heard++;
-  int outcome = heard < count && waiter_claim(waiter, nodes[heard].outcome)
-                    ? nodes[heard].outcome
-                    : rota__waiter_sleep(waiter, reason);
-  /* The node that was claimed is out already, and its object may be gone. */
-  for (size_t i = 0; i < heard; i++)
-    if (nodes[i].outcome != outcome)
-      rota__unlisten(&nodes[i]);
-  return outcome;
+  return wait_on(waiter, nodes, count, reason);
 }
 
 void rota__wait_nodes_alloc(struct wait_nodes *room, size_t count) {
@@ -128,12 +103,8 @@ bool rota__wait_list_outranks(struct wait_list *list, int rank) {
   return *first_line_above(&list->first, rank);
 }
 
-static void reserve_if_overtaken(struct fair_list *list, struct waiter *waiter) {
-  uint64_t now = strand_time(waiter->strand);
-  if (!waiter->since || now < waiter->since + OVERTAKEN_AFTER)
-    return;
-  if (waiter->strand && waiter->strand->is_fiber)
-    now = uv_hrtime();
+void rota__fair_list_reserve(struct fair_list *list, struct waiter *waiter) {
+  uint64_t now = uv_hrtime();
   uint64_t last = atomic_load(&list->reserved_until);
   if (now < last && (last & RESERVATION_STANDS || !waiter->is_overtaken))
     return;

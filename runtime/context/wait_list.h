@@ -35,6 +35,16 @@ struct wait_node {
   struct wait_node *next_line; /* in a head */
 };
 
+/* Cheaper than an initializer, which would clear the rest. */
+static inline void wait_node_init(struct wait_node *node, struct wait_list *list,
+                                  bool (*must_wait)(struct wait_node *node), void *object,
+                                  int outcome) {
+  node->list = list;
+  node->must_wait = must_wait;
+  node->object = object;
+  node->outcome = outcome;
+}
+
 static inline void wait_list_forget_parents(struct wait_list *list) {
   if (unlikely(list->generation != rota__generation)) {
     list->generation = rota__generation;
@@ -64,13 +74,48 @@ bool rota__wait_list_outranks(struct wait_list *list, int rank);
 /* Locks, claims all, unlocks and wakes. */
 void rota__wait_list_wake_all(struct wait_list *list);
 
+/* The slow path of wait_node_listen, for a list that has waiters. */
+void rota__wait_list_join_line(struct wait_list *list, struct wait_node *node);
+
 /* Returns whether the node had to wait, and so is in its list. */
-bool rota__listen(struct wait_node *node, struct waiter *waiter);
+static ALWAYS_INLINE bool wait_node_listen(struct wait_node *node, struct waiter *waiter) {
+  struct wait_list *list = node->list;
+  bool (*must_wait)(struct wait_node * node) = node->must_wait;
+  wait_list_lock(list);
+  node->waiter = waiter;
+  bool is_listed = node->is_listed = must_wait(node);
+  node->generation = rota__generation;
+  node->next_line = NULL;
+  list_init(&node->line);
+  if (is_listed && list->first)
+    rota__wait_list_join_line(list, node);
+  else if (is_listed)
+    list->first = node;
+  wait_list_unlock(list);
+  return is_listed;
+}
+
 /* Undoes that, whether or not the waiter has been claimed. */
 void rota__unlisten(struct wait_node *node);
 
 /* Listens with each node, sleeps, and unlistens. Returns the outcome of a node that had no need to
  * wait or was claimed, or ROTA_ETIMEDOUT. */
+static ALWAYS_INLINE int wait_on(struct waiter *waiter, struct wait_node *nodes, size_t count,
+                                 struct wait_reason reason) {
+  size_t heard = 0;
+  while (heard < count && wait_node_listen(&nodes[heard], waiter))
+    heard++;
+  int outcome = heard < count && waiter_claim(waiter, nodes[heard].outcome)
+                    ? nodes[heard].outcome
+                    : waiter_sleep(waiter, reason);
+  /* The node that was claimed is out already, and its object may be gone. */
+  for (size_t i = 0; i < heard; i++)
+    if (nodes[i].outcome != outcome)
+      rota__unlisten(&nodes[i]);
+  return outcome;
+}
+
+/* The same, as a call. */
 int rota__wait_on(struct waiter *waiter, struct wait_node *nodes, size_t count,
                   struct wait_reason reason);
 
@@ -107,6 +152,26 @@ static inline void waiter_compete(struct waiter *waiter, uint64_t since) {
 /* Needs the lock. Claims waiters for one unit that has come free, and returns them for
  * rota__waiter_wake. An heir gets its `reservation` set. */
 struct waiter *rota__fair_list_claim(struct fair_list *list);
+
+void rota__fair_list_reserve(struct fair_list *list, struct waiter *waiter);
+
+static inline void reserve_if_overtaken(struct fair_list *list, struct waiter *waiter) {
+  if (unlikely(waiter->since && strand_time(waiter->strand) >= waiter->since + OVERTAKEN_AFTER))
+    rota__fair_list_reserve(list, waiter);
+}
+
+/* The same, inline for a lone waiter. The list must not be empty. */
+static ALWAYS_INLINE struct waiter *fair_list_claim(struct fair_list *list) {
+  struct wait_node *node = list->waiters.first;
+  struct waiter *waiter = node->waiter;
+  if (node->next_line || list_is_linked(&node->line) || !waiter_claim(waiter, node->outcome))
+    return rota__fair_list_claim(list);
+  list->waiters.first = NULL;
+  node->is_listed = false;
+  waiter->next_claimed = NULL;
+  reserve_if_overtaken(list, waiter);
+  return waiter;
+}
 
 bool rota__fair_list_is_reserved(struct fair_list *list, uint64_t until);
 

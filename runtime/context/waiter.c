@@ -2,7 +2,6 @@
 #include "runtime/context/waiter.h"
 
 #include "runtime/context/callout.h"
-#include "runtime/context/ready.h"
 
 bool rota__waiter_secure_slot(struct waiter *waiter) {
   if (!waiter->seat)
@@ -24,14 +23,6 @@ static inline void wake_strand(struct waiter *waiter) {
   struct fiber *fiber = strand_fiber(waiter->strand);
   struct thread *thread = waiter->strand->thread;
   struct seat *seat = waiter->seat;
-  const struct strand *waker = rota__here.strand;
-  /* Between fibers of one thread, nobody else can be changing the phase. */
-  if (fiber && waker && waker->thread == thread && waker->is_fiber) {
-    if (load_relaxed(&waiter->phase) == WAITER_SUSPENDED)
-      ready_add(thread->ready, fiber);
-    store_relaxed(&waiter->phase, WAITER_WOKEN);
-    return;
-  }
   enum waiter_phase phase = atomic_exchange(&waiter->phase, WAITER_WOKEN);
   if (phase == WAITER_AWAKE)
     return;
@@ -64,7 +55,8 @@ void rota__waiter_wake(struct waiter *waiter) {
       callbacks_end = &waiter->next_claimed;
       continue;
     }
-    wake_strand(waiter);
+    if (!wake_sibling(waiter))
+      wake_strand(waiter);
   }
   *callbacks_end = NULL;
   if (callbacks)

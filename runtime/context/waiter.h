@@ -7,6 +7,7 @@
 #ifndef ROTA_RUNTIME_CONTEXT_WAITER_H
 #define ROTA_RUNTIME_CONTEXT_WAITER_H
 
+#include "runtime/context/ready.h"
 #include "runtime/context/thread.h"
 
 #include <limits.h>
@@ -54,7 +55,7 @@ struct waiter {
   /* Optional. Called at the deadline, on a thread with no slot. Returns a later one, or 0 to time
    * out. */
   uint64_t (*extend)(struct waiter *waiter);
-  struct lock_holder holder;
+  const struct lock_holder *holder; /* NULL unless it waits for a mutex */
 
   /* The claimer's, until it wakes the waiter. */
   struct waiter *next_claimed;
@@ -83,14 +84,26 @@ static inline const void *thread_runs_in(const struct thread *thread) {
   return thread->ready ? (const void *)thread : thread->seated_in;
 }
 
+/* Whether the strand is a fiber, and another is ready to use its thread. */
+static inline bool has_ready_sibling(const struct strand *strand) {
+  return strand->is_fiber && ready_has_fiber(strand->thread->ready);
+}
+
+/* Field by field, since clearing the rest would slow every wait. */
 static inline void waiter_init(struct waiter *waiter, uint64_t deadline) {
-  struct thread *thread = this_thread();
-  *waiter = (struct waiter){.outcome = WAITER_UNDECIDED,
-                            .strand = rota__here.strand,
-                            .seat = rota__here.slot,
-                            .runs_in = rota__here.slot ? thread_runs_in(thread) : NULL,
-                            .rank = thread->rank,
-                            .deadline = deadline};
+  struct strand *strand = this_strand();
+  atomic_init(&waiter->outcome, WAITER_UNDECIDED);
+  atomic_init(&waiter->phase, WAITER_AWAKE);
+  waiter->strand = strand;
+  waiter->seat = rota__here.slot;
+  waiter->runs_in = rota__here.slot ? thread_runs_in(strand->thread) : NULL;
+  waiter->rank = strand->thread->rank;
+  waiter->since = waiter->reservation = 0;
+  waiter->is_overtaken = waiter->spins = false;
+  waiter->deadline = deadline;
+  waiter->extend = NULL;
+  waiter->holder = NULL;
+  waiter->next_claimed = NULL;
 }
 
 static inline void waiter_init_callback(struct waiter *waiter,
@@ -119,6 +132,25 @@ bool rota__waiter_secure_slot(struct waiter *waiter);
 /* Wakes a claimed waiter, and those after it through `next_claimed`. Accepts NULL. Never waits. */
 void rota__waiter_wake(struct waiter *waiter);
 
+/* Wakes a claimed waiter if it is on a fiber of the caller's thread, and so needs no atomic step:
+ * nobody else can be changing its phase. */
+static inline bool wake_sibling(struct waiter *waiter) {
+  const struct strand *waker = rota__here.strand;
+  struct strand *strand = waiter->strand;
+  if (!strand || !strand->is_fiber || !waker || waker->thread != strand->thread || !waker->is_fiber)
+    return false;
+  if (load_relaxed(&waiter->phase) == WAITER_SUSPENDED)
+    ready_add(strand->thread->ready, strand_fiber(strand));
+  store_relaxed(&waiter->phase, WAITER_WOKEN);
+  return true;
+}
+
+/* rota__waiter_wake, inline for that case. Not for NULL. */
+static inline void waiter_wake(struct waiter *waiter) {
+  if (waiter->next_claimed || !wake_sibling(waiter))
+    rota__waiter_wake(waiter);
+}
+
 /* Both steps, for a waiter that only the caller can reach. */
 static inline void waiter_release(struct waiter *waiter, int outcome) {
   if (waiter_claim(waiter, outcome))
@@ -128,6 +160,15 @@ static inline void waiter_release(struct waiter *waiter, int outcome) {
 /* Hands on the caller's slot, if it has one, and sleeps. Returns the outcome, which is
  * ROTA_ETIMEDOUT if nobody claimed the waiter by its deadline, once the slot is back. */
 int rota__waiter_sleep(struct waiter *waiter, struct wait_reason reason);
+
+/* The same, inline for a fiber that only a waker can end the wait of. */
+static inline int waiter_sleep(struct waiter *waiter, struct wait_reason reason) {
+  const struct strand *strand = waiter->strand;
+  if (!strand->is_fiber || waiter->deadline != NEVER || waiter->spins || strand->calling)
+    return rota__waiter_sleep(waiter, reason);
+  (void)strand->thread->slot_calls->park_fiber(waiter, NEVER, reason);
+  return atomic_load(&waiter->outcome);
+}
 
 /* A brief spin on any condition; `is_ready` is called at least once. A wait that spins on its own
  * state before it makes a waiter saves the other side a lock. */

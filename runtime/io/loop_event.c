@@ -54,7 +54,7 @@ static void on_claimed(struct waiter *waiter, int outcome) {
 }
 
 static void listen_with(struct wait_node *node, struct waiter *waiter) {
-  if (!rota__listen(node, waiter))
+  if (!wait_node_listen(node, waiter))
     waiter_release(waiter, node->outcome);
 }
 

@@ -316,8 +316,7 @@ static inline void restore(const struct kept *kept, struct carrier *carrier) {
   float_mode_restore(&kept->float_mode);
 }
 
-static inline __attribute__((always_inline)) void switch_away(struct carrier *carrier,
-                                                              struct fiber *fiber) {
+static ALWAYS_INLINE void switch_away(struct carrier *carrier, struct fiber *fiber) {
   struct seat *seat = carrier->seat;
   struct resident *task = carrier->task;
   struct kept kept;
@@ -366,12 +365,16 @@ static void suspend(struct carrier *carrier, struct fiber *fiber) {
     switch_away(carrier, fiber);
 }
 
+static bool is_lender(const struct waiter *waiter) {
+  return waiter->holder && waiter->holder->is_outranked;
+}
+
 static NOINLINE void suspend_until(struct carrier *carrier, struct waiter *waiter,
                                    uint64_t deadline) {
   struct timeout timeout = {{.time = deadline}, waiter};
-  struct lender lender = {.holder = &waiter->holder};
+  struct lender lender = {.holder = waiter->holder};
   list_init(&lender.link);
-  if (waiter->holder.is_outranked)
+  if (is_lender(waiter))
     list_append(&carrier->lenders, &lender.link);
   if (deadline != NEVER)
     rota__heap_add(&carrier->timeouts, &timeout.node);
@@ -388,7 +391,7 @@ bool rota__fiber_park(struct waiter *waiter, uint64_t deadline, struct wait_reas
   if (!waiter_enter(waiter, WAITER_SUSPENDED))
     return true;
   unsigned span = strand_begin_wait(strand, reason, strand_time(strand));
-  if (likely(deadline == NEVER && !waiter->holder.is_outranked))
+  if (likely(deadline == NEVER && !is_lender(waiter)))
     suspend(carrier, strand_fiber(strand));
   else
     suspend_until(carrier, waiter, deadline);

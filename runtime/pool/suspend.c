@@ -76,7 +76,7 @@ static bool suspend(struct waiter *waiter) {
   lock(&seat->pool->lock);
   bool is_suspended = waiter_enter(waiter, WAITER_SUSPENDED);
   if (is_suspended)
-    rota__seat_wait(seat, waiter->holder);
+    rota__seat_wait(seat, waiter->holder ? *waiter->holder : (struct lock_holder){.mutex = NULL});
   rota__pool_dispatch_and_unlock(seat->pool);
   return is_suspended && !rota__pool_spin_for_slot(seat);
 }

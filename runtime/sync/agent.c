@@ -47,7 +47,7 @@ static void run_slice(void *arg);
 static void unretain(struct agent *agent, unsigned count) {
   if (atomic_fetch_sub(&agent->retainers, count) != count)
     return;
-  rota__channel_unretain(agent->channel);
+  channel_unretain(agent->channel);
   free(agent);
 }
 
@@ -106,7 +106,7 @@ static void wake_agent(struct waiter *waiter, int outcome) {
 
 /* An agent has no timer to wake it when another's reservation expires, so it keeps trying. */
 static bool must_wait_for_message(struct wait_node *node) {
-  return rota__channel_peek(node->object, CHANNEL_RECEIVER, true) == ROTA_EBUSY;
+  return channel_peek(node->object, CHANNEL_RECEIVER, true) == ROTA_EBUSY;
 }
 
 /* Returns false if there is nothing to wait for. After true, the agent may be gone. */
@@ -119,14 +119,14 @@ static bool await_message(struct agent *agent) {
   waiter_init_callback(&agent->waiter, wake_agent, executor);
   agent->waiter.rank = executor->scheduler ? executor->scheduler->pool.rank : ROTA_PRIORITY_NORMAL;
   waiter_compete(&agent->waiter, agent->since);
-  return rota__listen(&agent->node, &agent->waiter);
+  return wait_node_listen(&agent->node, &agent->waiter);
 }
 
 static int try_receive(struct agent *agent) {
   uint64_t reservation = agent->waiter.reservation;
-  int status = rota__channel_try_receive(agent->channel, agent->message, reservation);
+  int status = channel_try_receive(agent->channel, agent->message, reservation);
   if (unlikely(reservation)) {
-    fair_list_end_reservation(rota__channel_waiters(agent->channel, CHANNEL_RECEIVER), reservation);
+    fair_list_end_reservation(channel_waiters(agent->channel, CHANNEL_RECEIVER), reservation);
     agent->waiter.reservation = 0;
   }
   return status;
@@ -192,12 +192,12 @@ static void on_canceled(struct token_listener *listener) {
 
 /* Nothing can fail any more. */
 static void launch(struct agent *agent) {
-  struct wait_list *receivers = &rota__channel_waiters(agent->channel, CHANNEL_RECEIVER)->waiters;
+  struct wait_list *receivers = &channel_waiters(agent->channel, CHANNEL_RECEIVER)->waiters;
   agent->node = (struct wait_node){receivers, must_wait_for_message, agent->channel, .outcome = 0};
   agent->since = uv_hrtime();
   agent->listener.canceled = on_canceled;
   atomic_init(&agent->retainers, 2);
-  rota__channel_retain(agent->channel);
+  channel_retain(agent->channel);
   rota_token_reference(agent->token);
   agent->is_listening = agent->token && rota__token_listen(agent->token, &agent->listener);
   if (!agent->is_listening)
@@ -215,7 +215,7 @@ int rota_agent_start(rota_task **out, rota_channel *channel, rota_agent_fn fn, v
     options = &defaults;
   if (!channel || !fn || !ALL_ZERO(options->reserved))
     return ROTA_EINVAL;
-  struct agent *agent = malloc(sizeof *agent + rota__channel_message_size(channel));
+  struct agent *agent = malloc(sizeof *agent + channel->message_size);
   if (!agent)
     return ROTA_ENOMEM;
   *agent = (struct agent){.channel = channel,

@@ -49,6 +49,7 @@ struct attempt {
   uintptr_t mark;           /* MUTEX_MARKED once the caller may answer for other waiters */
   bool ignores_reservation; /* it is the heir, or its time is up */
   bool has_succeeded;
+  struct lock_holder holder;
 };
 
 static bool is_free_for(const struct attempt *attempt, uintptr_t word) {
@@ -124,9 +125,10 @@ static bool must_wait_for_unlock(struct wait_node *node) {
   uintptr_t word = take_or_mark(attempt);
   if (!word)
     return false;
-  waiter->holder = (struct lock_holder){.mutex = attempt->mutex, .refresh = refresh_holder};
-  note_holder(&waiter->holder, word, waiter->rank);
-  if (waiter->holder.is_outranked)
+  waiter->holder = &attempt->holder;
+  attempt->holder = (struct lock_holder){.mutex = attempt->mutex, .refresh = refresh_holder};
+  note_holder(&attempt->holder, word, waiter->rank);
+  if (attempt->holder.is_outranked)
     lend_cpu(attempt->mutex, strand_in(word));
   else if (word & MUTEX_RESERVED && !is_no_slower(strand_in(word)->thread, waiter))
     waiter->deadline = earlier(waiter->deadline, expiry);

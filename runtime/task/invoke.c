@@ -81,8 +81,7 @@ static NOINLINE void start_hiding(struct seat *seat, const struct fork *shown,
 }
 
 /* An open stack counts as work, so it is open only within the first half of an outermost fork. */
-static inline __attribute__((always_inline)) int fork_and_join(struct seat *seat,
-                                                               const struct halves *halves) {
+static ALWAYS_INLINE int fork_and_join(struct seat *seat, const struct halves *halves) {
   struct fork fork;
   fork_init(&fork, rota__here.frame, halves->b, halves->b_arg);
   uint64_t float_mode = float_mode_get();
