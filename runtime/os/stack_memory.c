@@ -21,46 +21,27 @@ enum { CALL_PROCESS_MADVISE = 440, THIS_PROCESS = -10000 };
 /* Guards leave one mapping in this many to the rest of the process, for its threads and malloc. */
 enum { MAPPINGS_LEFT_ONE_IN = 32 };
 
-/* Counting the process's mappings takes up to tens of milliseconds. So a count allows guards half
- * of what is free, and one that finds too few stands for REVIEW_EVERY. Races only blur this. */
-static _Atomic int64_t mappings_allowed;
-static _Atomic uint64_t recount_at;
+/* How many more mappings guards may take. Races only blur it. */
+static _Atomic int64_t mappings_left;
 
 size_t rota__os_whole_pages(size_t size) {
   size_t page = (size_t)sysconf(_SC_PAGESIZE);
   return (size + page - 1) / page * page;
 }
 
-/* Leaves out the share of the rest of the process. Without /proc, the kernel will have to say. */
-static int64_t count_free_mappings(void) {
-  char text[32];
-  rota__os_read_file_start("/proc/sys/vm/max_map_count", text, sizeof text);
-  int64_t limit = text[0] ? strtoll(text, NULL, 10) : INT32_MAX;
-  return limit - limit / MAPPINGS_LEFT_ONE_IN - (int64_t)rota__os_count_lines("/proc/self/maps");
-}
-
-static bool take_mappings(int64_t count) {
-  if (atomic_fetch_sub(&mappings_allowed, count) >= count)
-    return true;
-  atomic_fetch_add(&mappings_allowed, count);
-  if (uv_hrtime() < atomic_load(&recount_at))
-    return false;
-  int64_t left = count_free_mappings() - count;
-  atomic_store(&mappings_allowed, left < 0 ? left + count : left / 2);
-  if (left < 0)
+/* A count takes up to tens of milliseconds, so it stands for a while. Without /proc there is no
+ * limit but the kernel's. */
+static int64_t count_mappings_left(void) {
+  static _Atomic uint64_t recount_at;
+  if (uv_hrtime() >= atomic_load(&recount_at)) {
+    char text[32];
+    rota__os_read_file_start("/proc/sys/vm/max_map_count", text, sizeof text);
+    int64_t limit = text[0] ? strtoll(text, NULL, 10) : INT32_MAX;
+    int64_t used = (int64_t)rota__os_count_lines("/proc/self/maps");
+    atomic_store(&mappings_left, limit - limit / MAPPINGS_LEFT_ONE_IN - used);
     atomic_store(&recount_at, uv_hrtime() + REVIEW_EVERY);
-  return left >= 0;
-}
-
-/* After the kernel has refused a mapping, which it does in the same way for either cause. */
-static enum os_shortage find_shortage(void) {
-  static _Atomic uint64_t stands_until;
-  static _Atomic enum os_shortage found;
-  if (uv_hrtime() >= atomic_load(&stands_until)) {
-    atomic_store(&found, count_free_mappings() < 0 ? OS_LACKS_MAPPINGS : OS_LACKS_MEMORY);
-    atomic_store(&stands_until, uv_hrtime() + REVIEW_EVERY);
   }
-  return atomic_load(&found);
+  return atomic_load(&mappings_left);
 }
 
 static char *guard_at(const struct os_places *places, unsigned place) {
@@ -94,9 +75,10 @@ static bool mark_guards(const struct os_places *places) {
 }
 
 static bool map_guards(struct os_places *places) {
-  places->has_mapped_guards = take_mappings(2 * (int64_t)places->count);
-  if (!places->has_mapped_guards)
+  if (count_mappings_left() < 2 * (int64_t)places->count)
     return false;
+  atomic_fetch_sub(&mappings_left, 2 * (int64_t)places->count);
+  places->has_mapped_guards = true;
   for (unsigned place = 0; place < places->count; place++)
     if (mprotect(guard_at(places, place), OS_GUARD_SIZE, PROT_NONE) != 0)
       return false;
@@ -109,8 +91,8 @@ enum os_shortage rota__os_places_map(struct os_places *places) {
   places->has_mapped_guards = false;
   places->start = mmap(NULL, size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-  if (places->start == MAP_FAILED)
-    return find_shortage();
+  if (places->start == MAP_FAILED) /* errno is the same for either cause */
+    return count_mappings_left() < 0 ? OS_LACKS_MAPPINGS : OS_LACKS_MEMORY;
   (void)madvise(places->start, size, MADV_NOHUGEPAGE); /* MAP_STACK says so only from Linux 6.7 */
   if (mark_guards(places) || map_guards(places))
     return OS_HAS_ENOUGH;
@@ -124,7 +106,7 @@ void rota__os_places_unmap(const struct os_places *places) {
   if (munmap(places->start, places->count * places->stride) != 0)
     (void)rota__os_places_clear(places, all_places(places));
   else if (places->has_mapped_guards)
-    atomic_fetch_add(&mappings_allowed, 2 * (int64_t)places->count);
+    atomic_fetch_add(&mappings_left, 2 * (int64_t)places->count);
 }
 
 void rota__os_places_touch(const struct os_places *places, uint64_t set, size_t end) {
