@@ -72,6 +72,7 @@ struct strand {
   rota_scheduler **attached; /* the stack of schedulers */
   size_t attached_count, attached_capacity;
   struct rota_context base_context;
+  uint64_t traced_in; /* the trace and the thread for which its track was last named */
 
   /* For a dump, which may see parts of two states but follows no pointer. */
   _Atomic(const char *) waits_for; /* NULL: it is awake */

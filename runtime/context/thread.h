@@ -22,6 +22,7 @@ struct thread {
   /* Set while it carries fibers. Their wakers read both. */
   struct ready *ready;
   const _Atomic uint64_t *ticked_at; /* when the monitor last looked at its pool */
+  uint64_t woke_at;                  /* the monitor does not look at an idle pool */
 
   /* Fixed from before it runs any work. */
   rota_scheduler *employer;  /* that started it; NULL for an outside thread */
@@ -40,8 +41,7 @@ struct thread {
 
   rota_scheduler *default_seen; /* retained; current while it is still the default */
   uint64_t stack_retry_at, default_retry_at;
-  unsigned shard;     /* fixed; spreads threads over tables, so that they share no entry */
-  unsigned traced_in; /* the last trace in which its track was named */
+  unsigned shard; /* fixed; spreads threads over tables, so that they share no entry */
   struct spin_record wait_spin, slot_spin;
 
   _Alignas(CACHE_LINE) uv_sem_t wakeup; /* any thread posts it, exactly once for each sleep */
@@ -102,7 +102,9 @@ void rota__thread_number_pass_on(uint64_t number);
 /* The time, for the age of a wait. Reading the clock costs as much as a switch of fibers, so a
  * fiber's is up to a TICK old, while its scheduler is running. Never 0. */
 static inline uint64_t strand_time(const struct strand *strand) {
-  return strand && strand->is_fiber ? load_relaxed(strand->thread->ticked_at) | 1 : uv_hrtime();
+  if (!strand || !strand->is_fiber)
+    return uv_hrtime();
+  return later(load_relaxed(strand->thread->ticked_at), strand->thread->woke_at);
 }
 
 /* These show a wait to dumps and traces. */

@@ -1,5 +1,6 @@
 /* rota_dump. A stream may block, so the text is made in memory, and written out once nothing
  * is being read. */
+#include "runtime/context/chunk.h"
 #include "runtime/observe/stats.h"
 #include "runtime/observe/text.h"
 #include "runtime/os/guards.h"
@@ -103,13 +104,8 @@ static void print_schedulers(struct text *text) {
   rota__registry_end_read(&rota__schedulers, shift);
 }
 
-static void print_thread(struct text *text, const struct thread *thread) {
-  const struct strand *strand = &thread->strand;
-  print(text, "context: thread %d", load_relaxed(&thread->dump_id));
-  int64_t employer = load_relaxed(&thread->employer_id);
-  if (employer >= 0)
-    print(text, " of scheduler %" PRId64, employer);
-
+/* Ends a context's line. A thread that has nothing to wait for gives itself as the object. */
+static void print_strand(struct text *text, const struct strand *strand, const void *thread) {
   uint64_t name[TASK_NAME_WORDS];
   char quoted[QUOTED_SIZE];
   for (size_t i = 0; i < TASK_NAME_WORDS; i++)
@@ -125,10 +121,19 @@ static void print_thread(struct text *text, const struct thread *thread) {
   const void *object = load_relaxed(&strand->wait_object);
   uint64_t since = load_relaxed(&strand->waits_since);
   uint64_t ms = (uv_hrtime() - since) / MILLISECOND;
-  print(text, ": %s%s", object == thread ? "" : "waiting: ", kind);
-  if (object && object != thread)
+  bool is_resting = object && object == thread;
+  print(text, ": %s%s", is_resting ? "" : "waiting: ", kind);
+  if (object && !is_resting)
     print(text, " %p", object);
   print(text, ", for %" PRIu64 ".%03" PRIu64 " s\n", ms / 1000, ms % 1000);
+}
+
+static void print_thread(struct text *text, const struct thread *thread) {
+  print(text, "context: thread %d", load_relaxed(&thread->dump_id));
+  int64_t employer = load_relaxed(&thread->employer_id);
+  if (employer >= 0)
+    print(text, " of scheduler %" PRId64, employer);
+  print_strand(text, &thread->strand, thread);
 }
 
 static void print_threads(struct text *text) {
@@ -139,6 +144,26 @@ static void print_threads(struct text *text) {
       print_thread(text, thread);
   }
   rota__registry_end_read(&rota__threads, shift);
+}
+
+static void print_fiber(struct text *text, const struct chunk *chunk, unsigned place) {
+  const struct fiber *fiber = chunk_fiber(chunk, place);
+  int thread_id = load_relaxed(&fiber->thread_id);
+  if (!thread_id)
+    return;
+  print(text, "context: fiber %" PRId64 " on thread %d of scheduler %" PRId64,
+        chunk->first_number + place, thread_id, chunk->scheduler_id);
+  print_strand(text, &fiber->strand, NULL);
+}
+
+static void print_fibers(struct text *text) {
+  unsigned shift = registry_begin_read(&rota__chunks);
+  REGISTRY_FOR_EACH(entry, &rota__chunks) {
+    const struct chunk *chunk = container_of(entry, struct chunk, entry);
+    for (uint64_t places = atomic_load(&chunk->built); places; places &= places - 1)
+      print_fiber(text, chunk, first_place(places));
+  }
+  rota__registry_end_read(&rota__chunks, shift);
 }
 
 static int write_out(struct text *text, FILE *out) {
@@ -159,6 +184,7 @@ int rota_dump(FILE *out) {
   print(&text, "Rota's state\n");
   print_schedulers(&text);
   print_threads(&text);
+  print_fibers(&text);
   int error;
   NO_UNWINDING(error = write_out(&text, out)); /* the stream's functions may be the user's */
   text_free(&text);

@@ -4,9 +4,15 @@
  *
  * No event waits for a lock, since the system keeps each append whole. Only the end of a session
  * waits, for the events under way: a thread counts itself in `writers` and then reads the session,
- * and the stop does the reverse. */
+ * and the stop does the reverse.
+ *
+ * Spans must nest on their track, so each strand has its own. The format groups tracks by process.
+ * Threads are all in one; the fibers of each thread are in another, which has the thread's id. A
+ * spare fiber that changes thread thus changes track, and a track's events are all in one buffer.
+ */
 #include "runtime/context/trace.h"
 
+#include "runtime/context/fiber.h"
 #include "runtime/context/report.h"
 #include "runtime/context/thread.h"
 #include "runtime/observe/text.h"
@@ -27,6 +33,7 @@ enum {
   BUFFER_SIZE = 4096, /* the most that a pipe keeps whole */
   QUOTED_SIZE = 512,
   EVENT_SIZE = QUOTED_SIZE + 256,
+  FIBER_TRACKS = 10000000, /* above every thread's id */
 };
 
 /* Only while a session is on, and `writers` counts the caller, may a thread touch the rest. */
@@ -102,17 +109,20 @@ static void add_event(const struct thread *thread, size_t first, const char *tex
   append_events(text, size, 1);
 }
 
-/* `format` gives the event's own members. */
-__attribute__((format(printf, 2, 3))) static void emit(unsigned session, const char *format, ...) {
-  const struct thread *thread = this_thread();
+/* The strand is the caller's, or its thread's. `format` gives the event's own members. */
+__attribute__((format(printf, 3, 4))) static void
+emit(unsigned session, const struct strand *strand, const char *format, ...) {
+  const struct thread *thread = strand->thread;
+  const struct fiber *fiber = strand_fiber(strand);
   size_t first = (uintptr_t)thread / sizeof *thread % BUFFERS;
   atomic_fetch_add(&buffers.fills[first].writers, 1);
   if (session && session == atomic_load(&rota__tracer.session)) {
     uint64_t now = uv_hrtime() - trace.began_at;
     char text[EVENT_SIZE];
-    int size =
-        snprintf(text, sizeof text, "{\"pid\":1,\"tid\":%d,\"ts\":%" PRIu64 ".%03" PRIu64 ",",
-                 thread->os.id, now / MICROSECOND, now % MICROSECOND);
+    int size = snprintf(
+        text, sizeof text, "{\"pid\":%d,\"tid\":%" PRId64 ",\"ts\":%" PRIu64 ".%03" PRIu64 ",",
+        fiber ? thread->os.id : 1, fiber ? FIBER_TRACKS + fiber->number : thread->os.id,
+        now / MICROSECOND, now % MICROSECOND);
     va_list arguments;
     va_start(arguments, format);
     size += vsnprintf(text + size, sizeof text - (size_t)size, format, arguments);
@@ -122,41 +132,57 @@ __attribute__((format(printf, 2, 3))) static void emit(unsigned session, const c
   atomic_fetch_sub(&buffers.fills[first].writers, 1);
 }
 
-/* Returns the session, having named the caller's track in it. */
-static unsigned join_session(void) {
-  struct thread *thread = this_thread();
+static void emit_name(unsigned session, const struct strand *strand, const char *what,
+                      const char *name) {
+  char quoted[QUOTED_SIZE];
+  emit(session, strand, "\"ph\":\"M\",\"name\":\"%s_name\",\"args\":{\"name\":%s}", what,
+       rota__quote(quoted, sizeof quoted, name, SIZE_MAX));
+}
+
+/* Returns the session, having named the strand's track in it. */
+static unsigned join_session(struct strand *strand) {
   unsigned session = atomic_load(&rota__tracer.session);
-  if (thread->traced_in != session) {
-    thread->traced_in = session;
-    char name[OS_THREAD_NAME_SIZE];
-    char quoted[QUOTED_SIZE];
-    rota__os_thread_get_name(name);
-    emit(session, "\"ph\":\"M\",\"name\":\"thread_name\",\"args\":{\"name\":%s}",
-         rota__quote(quoted, sizeof quoted, name, sizeof name));
+  uint64_t track = (uint64_t)session << 32 | (uint32_t)strand->thread->os.id;
+  if (strand->traced_in == track)
+    return session;
+  strand->traced_in = track;
+  char thread_name[OS_THREAD_NAME_SIZE];
+  rota__os_thread_get_name(thread_name);
+  if (strand->is_fiber) {
+    char name[32];
+    (void)snprintf(name, sizeof name, "fiber %" PRId64, strand_fiber(strand)->number);
+    emit_name(session, strand, "process", thread_name);
+    emit_name(session, strand, "thread", name);
+  } else {
+    emit_name(session, strand, "thread", thread_name);
   }
   return session;
 }
 
 static unsigned emit_begin(const char *category, const char *name, size_t limit) {
   char quoted[QUOTED_SIZE];
-  unsigned session = join_session();
-  emit(session, "\"ph\":\"B\",\"cat\":\"%s\",\"name\":%s", category,
+  struct strand *strand = this_strand();
+  unsigned session = join_session(strand);
+  emit(session, strand, "\"ph\":\"B\",\"cat\":\"%s\",\"name\":%s", category,
        rota__quote(quoted, sizeof quoted, name, limit));
   return session;
 }
 
 static void emit_end(unsigned session) {
-  emit(session, "\"ph\":\"E\"");
+  emit(session, this_strand(), "\"ph\":\"E\"");
 }
 
 static void emit_steal(unsigned jobs) {
-  emit(join_session(),
+  struct strand *strand = this_strand();
+  emit(join_session(strand), strand,
        "\"ph\":\"i\",\"s\":\"t\",\"cat\":\"steal\",\"name\":\"steal\",\"args\":{\"tasks\":%u}",
        jobs);
 }
 
+/* A counter belongs to a process, so it is never on a fiber's track. */
 static void emit_slots(int64_t scheduler_id, unsigned held, unsigned allowed) {
-  emit(join_session(),
+  struct strand *strand = &this_thread()->strand;
+  emit(join_session(strand), strand,
        "\"ph\":\"C\",\"name\":\"scheduler %" PRId64 " slots\",\"args\":{\"held\":%u,\"free\":%u}",
        scheduler_id, held, allowed > held ? allowed - held : 0);
 }

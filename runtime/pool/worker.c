@@ -300,6 +300,7 @@ static void take_seat(struct worker *worker) {
   if (worker->seat && pool->depot) {
     worker->thread->ready = &worker->carrier.ready;
     worker->thread->ticked_at = &pool->rotation.now;
+    worker->thread->woke_at = uv_hrtime();
     rota__seat_carry_fibers(worker->seat, &worker->carrier);
   }
   rota__pool_dispatch_and_unlock(pool);

@@ -95,6 +95,7 @@ static int await_event_as_task(void *unused) {
 
 static void threads_are_counted_as_they_start_and_retire(void **state) {
   (void)state;
+  THREADS_ONLY("it counts on a thread for each task that waits");
   rota_scheduler *scheduler = new_scheduler(&(rota_policy){.retire_after_ms = 1});
   rota_task_options options = {.executor = rota_scheduler_executor(scheduler),
                                .flags = ROTA_TASK_LONG_RUNNING};

@@ -133,7 +133,7 @@ static void a_hung_program_shows_what_waits_for_what_and_since_when(void **state
   eventually(dump_has("task \"locker\": waiting: mutex %p, for ", (void *)&mutex));
   eventually(dump_has("task \"joiner\": waiting: task %p, for ", (void *)tasks[1]));
   eventually(dump_has("task \"reader\": waiting: channel %p, for ", (void *)channel));
-  eventually((seconds = dump_has("context: thread %d of scheduler %" PRId64
+  eventually((seconds = dump_has(" thread %d of scheduler %" PRId64
                                  ", task \"holder\": waiting: event %p, for ",
                                  holder_thread, id, (void *)event)) &&
              strtod(seconds, NULL) >= 0.05);
@@ -154,6 +154,59 @@ static void a_hung_program_shows_what_waits_for_what_and_since_when(void **state
   rota_group_release(serial);
   finish_scheduler(scheduler);
   eventually(!dump_has("scheduler"));
+}
+
+static struct gate may_end;
+
+static int keep_thread(void *unused) {
+  (void)unused;
+  holder_thread = gettid();
+  return !gate_wait(&may_end);
+}
+
+static int await_event(void *event) {
+  return rota_event_wait(event, ROTA_FOREVER);
+}
+
+static size_t count_in_dump(const char *text) {
+  size_t count = 0;
+  for (const char *found = take_dump(); (found = strstr(found, text)); found++)
+    count++;
+  return count;
+}
+
+static void each_fiber_in_use_has_a_line(void **state) {
+  (void)state;
+  enum { WAITERS = 70 };
+  rota_scheduler *scheduler =
+      new_scheduler(&(rota_policy){.kind = ROTA_FIBERS, .max_threads = 1, .max_concurrency = 1});
+  rota_executor *executor = rota_scheduler_executor(scheduler);
+  int64_t id = rota_scheduler_id(scheduler);
+  rota_event *event = new_event();
+  rota_task *tasks[WAITERS + 1];
+  holder_thread = 0;
+  for (size_t i = 0; i < WAITERS; i++)
+    tasks[i] = start_named(executor, "waiter", await_event, event);
+  eventually(count_in_dump("task \"waiter\": waiting: event") == WAITERS);
+  tasks[WAITERS] = start_named(executor, "busy", keep_thread, NULL);
+  eventually(holder_thread != 0);
+
+  assert_int_equal(count_in_dump("\ncontext: fiber "), WAITERS + 1);
+  assert_non_null(dump_has(" on thread %d of scheduler %" PRId64
+                           ", task \"waiter\": waiting: event %p, for ",
+                           holder_thread, id, (void *)event));
+  assert_non_null(dump_has(" on thread %d of scheduler %" PRId64 ", task \"busy\": running\n",
+                           holder_thread, id));
+  assert_non_null(
+      dump_has("context: thread %d of scheduler %" PRId64 ": running\n", holder_thread, id));
+
+  gate_open(&may_end);
+  rota_event_set(event);
+  for (size_t i = 0; i < COUNT_OF(tasks); i++)
+    finish_task(tasks[i]);
+  eventually(!dump_has("context: fiber"));
+  rota_event_release(event);
+  finish_scheduler(scheduler);
 }
 
 static int dump_own_name(void *expected) {
@@ -236,6 +289,7 @@ int main(int argc, char **argv) {
       TEST(threads_are_named_after_their_scheduler),
       TEST(a_thread_that_helps_keeps_its_own_name),
       TEST(a_hung_program_shows_what_waits_for_what_and_since_when),
+      TEST(each_fiber_in_use_has_a_line),
       TEST(names_stay_text_whatever_they_hold),
       TEST(a_stream_that_cannot_be_written_gives_an_error),
       TEST(a_dump_with_a_stuck_stream_holds_no_lock),

@@ -1,6 +1,6 @@
 foreach name : ['counters', 'dump']
   program = executable(name + '_test', name + '_test.c', dependencies: test_support_dep)
-  test(name, program, suite: 'seeing', timeout: 300)
+  on_both_kinds += [['seeing', name, program]]
 endforeach
 
 program = executable(
@@ -12,7 +12,7 @@ program = executable(
   link_args: '-Wl,--wrap=malloc,--wrap=write',
   dependencies: [cmocka, libuv, threads],
 )
-test('holdups', program, suite: 'seeing', timeout: 300)
+on_both_kinds += [['seeing', 'holdups', program]]
 
 # The linker takes from an archive only what is still missing, so this trace.c replaces the usual one.
 trace_limit = '100000'

@@ -34,7 +34,7 @@ class Trace:
         """Pairs each beginning with its end, and fails on an end that has none."""
         stacks, spans = defaultdict(list), []
         for event in self.events:
-            stack = stacks[event.get("tid")]
+            stack = stacks[event["pid"], event.get("tid")]
             if event["ph"] == "B":
                 stack.append({**event, "inside": stack[-1]["name"] if stack else None})
                 spans.append(stack[-1])
@@ -130,6 +130,19 @@ class TraceTest(unittest.TestCase):
         for span in trace.spans():
             self.assertLessEqual(span["ts"], span["end"])
             self.assertEqual(span["inside"], "outer" if span["name"] == "inner" else None)
+
+    def test_each_fiber_has_a_track_under_its_worker(self):
+        trace = self.trace_of("fibers")
+        names = {(event["pid"], event.get("tid"), event["name"]): event["args"]["name"]
+                 for event in trace.of_phase("M")}
+        spans = [span for span in trace.spans() if span["cat"] == "task" or span["name"] == "sleep"]
+        self.assertEqual(Counter((span["name"], span["inside"]) for span in spans),
+                         {("napper", None): 100, ("sleep", "napper"): 200})
+        for span in spans:
+            self.assertLessEqual(span["ts"], span["end"])
+            self.assertRegex(names[span["pid"], span["tid"], "thread_name"], r"^fiber \d+$")
+            self.assertEqual(names[span["pid"], span["tid"], "process_name"], "crew")
+        self.assertEqual({event["pid"] for event in trace.of_phase("C")}, {1})
 
     def test_a_file_that_another_process_is_writing_is_left_alone(self):
         self.path.write_text("theirs")

@@ -150,6 +150,28 @@ static void crowd(char **path) {
   rota_executor_release(executor);
 }
 
+enum { NAPPERS = 100 };
+
+static int nap_twice(void *unused) {
+  (void)unused;
+  rota_sleep(5);
+  rota_sleep(5);
+  return 0;
+}
+
+/* The tasks overlap on their threads, and spare fibers pass between those. */
+static void fibers(char **unused) {
+  (void)unused;
+  CHECK_OK(rota_current_create(&(rota_policy){.name = "crew",
+                                              .kind = ROTA_FIBERS,
+                                              .min_concurrency = 2,
+                                              .max_concurrency = 2,
+                                              .max_fibers = 20}));
+  for (int i = 0; i < NAPPERS; i++)
+    CHECK_OK(rota_task_start(NULL, nap_twice, NULL, &(rota_task_options){.name = "napper"}));
+  end();
+}
+
 static void file_in_use(char **path) {
   CHECK_EQUAL(rota_trace_start(path[0]), ROTA_EBUSY);
 }
@@ -197,6 +219,7 @@ int main(int argc, char **argv) {
                 {"exit_while_busy", exit_while_busy},
                 {"many", many},
                 {"crowd", crowd},
+                {"fibers", fibers},
                 {"file_in_use", file_in_use},
                 {"unwritable", unwritable},
                 {"forks", forks}};
