@@ -4,3 +4,6 @@ sources += files(
   'text.c',
   'trace.c',
 )
+
+gdb_script = files('rota-gdb.py')
+install_data(gdb_script, install_dir: get_option('datadir') / 'rota')

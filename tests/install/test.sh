@@ -114,6 +114,15 @@ test_each_header_stands_alone_in_c11_and_cxx() {
   done
 }
 
+test_the_gdb_script_is_installed() {
+  cmp "$repository/runtime/observe/rota-gdb.py" "$prefix/share/rota/rota-gdb.py"
+}
+
+test_neither_library_asks_for_an_executable_stack() {
+  cc main.c $(static_flags) -o consumer
+  [[ $(readelf -lW consumer "$prefix/lib/librota.so" | grep -c 'GNU_STACK.* RW ') == 2 ]]
+}
+
 test_the_soname_has_the_major_version() {
   local version
   version=$(pkg-config --modversion rota)
