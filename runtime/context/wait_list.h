@@ -45,6 +45,11 @@ static inline void wait_node_init(struct wait_node *node, struct wait_list *list
   node->outcome = outcome;
 }
 
+static inline void prefetch_wait_node(const struct wait_node *node) {
+  prefetch_for_write(&node->is_listed);
+  prefetch_for_write(&node->next_line);
+}
+
 static inline void wait_list_forget_parents(struct wait_list *list) {
   if (unlikely(list->generation != rota__generation)) {
     list->generation = rota__generation;

@@ -23,6 +23,10 @@ static inline void wake_strand(struct waiter *waiter) {
   struct fiber *fiber = strand_fiber(waiter->strand);
   struct thread *thread = waiter->strand->thread;
   struct seat *seat = waiter->seat;
+  if (fiber) {
+    prefetch_for_write(&fiber->link);
+    prefetch_for_write(&thread->ready->inbox);
+  }
   enum waiter_phase phase = atomic_exchange(&waiter->phase, WAITER_WOKEN);
   if (phase == WAITER_AWAKE)
     return;

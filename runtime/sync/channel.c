@@ -29,20 +29,23 @@ int rota_channel_create(rota_channel **out, size_t message_size, size_t capacity
   if (!out || message_size == 0 || message_size > ROTA_MAX_MESSAGE_SIZE ||
       capacity > PTRDIFF_MAX / 2 / message_size)
     return ROTA_EINVAL;
-  rota_channel *channel = aligned_alloc(CACHE_LINE, sizeof *channel);
-  struct segment *segment =
-      new_segment(capacity ? capacity * message_size : segment_size_for(message_size, 0));
-  if (!channel || !segment) {
+  /* In whole lines, so that two channels share none. */
+  size_t room = capacity ? sizeof(struct segment) + capacity * message_size : 0;
+  rota_channel *channel =
+      aligned_alloc(CACHE_LINE, sizeof *channel + (room + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE);
+  if (!channel)
+    return ROTA_ENOMEM;
+  struct segment *segment = (struct segment *)(void *)(channel + 1);
+  if (capacity) {
+    *segment = (struct segment){segment, capacity * message_size};
+  } else if (!(segment = new_segment(segment_size_for(message_size, 0)))) {
     free(channel);
-    free(segment);
     return ROTA_ENOMEM;
   }
-  if (capacity)
-    segment->next = segment;
   *channel = (rota_channel){.message_size = message_size,
                             .capacity = capacity ? capacity : SIZE_MAX,
                             .references = 1,
-                            .retainers = 1};
+                            .receiving.retainers = 1};
   enter_segment(&channel->sending, segment);
   enter_segment(&channel->receiving, segment);
   *out = channel;
@@ -55,8 +58,8 @@ bool rota__channel_add_segment(rota_channel *channel, size_t backlog) {
 }
 
 void rota__channel_free(rota_channel *channel) {
-  for (struct segment *segment = channel->receiving.segment, *next; segment; segment = next) {
-    next = segment->next == segment ? NULL : segment->next;
+  for (struct segment *segment = channel->receiving.segment, *next; segment && segment->next != segment; segment = next) {
+    next = segment->next;
     free(segment);
   }
   free(channel);

@@ -5,7 +5,7 @@
  * saw there is used up.
  *
  * Messages lie in a chain of segments, which senders add and receivers free. A bounded channel has
- * one segment that follows itself.
+ * one segment that follows itself, in the same allocation.
  *
  * No wake-up is lost because a waiter joins the list of the *other* end, after a last look under
  * that end's lock. Whoever then changes the count holds the same lock and finds the waiter.
@@ -39,6 +39,9 @@ struct channel_end {
       char *cursor, *segment_end;
       size_t may_reach;         /* the count up to which the other end is known to allow */
       atomic_uint prompt_waits; /* before this side falls behind again; a hint, with no lock */
+      /* Of the channel's memory, with no lock; the references together count as one. Only the
+       * receiving end's is used: waiters of both sides write that line anyway. */
+      _Atomic size_t retainers;
     };
     char padding[CACHE_LINE - offsetof(struct fair_list, reserved_until)];
   };
@@ -52,7 +55,6 @@ struct rota_channel {
   size_t capacity;       /* fixed; SIZE_MAX with no bound */
   atomic_bool is_closed; /* set under the sending end's lock */
   _Atomic size_t references;
-  _Atomic size_t retainers; /* the references together count as one */
   _Alignas(CACHE_LINE) struct channel_end sending;
   _Alignas(CACHE_LINE) struct channel_end receiving;
 };
@@ -71,11 +73,11 @@ void rota__channel_free(rota_channel *channel);
 
 /* Keeps the channel's memory, but unlike a reference does not keep it open. */
 static inline void channel_retain(rota_channel *channel) {
-  atomic_fetch_add(&channel->retainers, 1);
+  atomic_fetch_add(&channel->receiving.retainers, 1);
 }
 
 static inline void channel_unretain(rota_channel *channel) {
-  if (unlikely(atomic_fetch_sub(&channel->retainers, 1) == 1))
+  if (unlikely(atomic_fetch_sub(&channel->receiving.retainers, 1) == 1))
     rota__channel_free(channel);
 }
 
@@ -97,6 +99,18 @@ static inline void copy_message(void *to, const void *from, size_t size) {
     memcpy(to, from, sizeof(void *));
   else
     memcpy(to, from, size);
+}
+
+/* A waiter on another thread has left each of these lines in its cache. Asking for them together
+ * costs one miss, and not five. */
+static ALWAYS_INLINE void lock_end(struct channel_end *end, const struct channel_end *other) {
+  wait_list_lock(&end->list.waiters);
+  if (end->list.waiters.first) {
+    prefetch_wait_node(end->list.waiters.first);
+    prefetch_for_write(&end->count);
+    __builtin_prefetch(end->cursor == end->segment_end ? end->segment->bytes : end->cursor);
+    __builtin_prefetch(&other->count);
+  }
 }
 
 /* Counts the message at the cursor, and wakes a waiter of the other side. The claim comes first, so
@@ -142,7 +156,7 @@ static ALWAYS_INLINE int find_room(rota_channel *channel, bool ignores_reservati
 static ALWAYS_INLINE int channel_try_send(rota_channel *channel, const void *message,
                                           bool ignores_reservation) {
   struct channel_end *end = &channel->sending;
-  wait_list_lock(&end->list.waiters);
+  lock_end(end, &channel->receiving);
   int error = find_room(channel, ignores_reservation);
   if (unlikely(error)) {
     wait_list_unlock(&end->list.waiters);
@@ -177,7 +191,7 @@ static ALWAYS_INLINE int find_message(rota_channel *channel, bool ignores_reserv
 static ALWAYS_INLINE int channel_try_receive(rota_channel *channel, void *message,
                                              bool ignores_reservation) {
   struct channel_end *end = &channel->receiving;
-  wait_list_lock(&end->list.waiters);
+  lock_end(end, &channel->sending);
   int error = find_message(channel, ignores_reservation);
   if (unlikely(error)) {
     wait_list_unlock(&end->list.waiters);
