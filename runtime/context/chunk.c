@@ -56,10 +56,11 @@ void rota__chunk_build(struct chunk *chunk, uint64_t places,
     rota__os_places_touch(&chunk->places, places, OS_GUARD_SIZE + chunk->stack_size);
   for (uint64_t left = places; left; left &= left - 1) {
     struct fiber *fiber = chunk_fiber(chunk, first_place(left));
-    uintptr_t lowest = (uintptr_t)(fiber + 1) - chunk->stack_size;
+    uintptr_t lowest = (uintptr_t)chunk_stack(chunk, first_place(left));
     fiber->chunk = chunk;
     fiber->number = chunk->first_number + first_place(left);
-    fiber->fork_records = (struct fork *)(void *)(fiber + 1);
+    fiber->fork_records =
+        (struct fork *)(void *)(chunk_stack(chunk, first_place(left)) + chunk->stack_size);
     fiber->strand.is_fiber = true;
     fiber->strand.context = &fiber->strand.base_context;
     rota__strand_set_stack(&fiber->strand, lowest, chunk->stack_size, chunk->stack_size);

@@ -44,9 +44,17 @@ void rota__chunk_build(struct chunk *chunk, uint64_t places, struct os_stack *(*
 /* Makes them cold again. */
 void rota__chunk_clear(struct chunk *chunk, uint64_t places);
 
+static inline char *chunk_stack(const struct chunk *chunk, unsigned place) {
+  return chunk->places.start + place * chunk->places.stride + OS_GUARD_SIZE;
+}
+
+/* Each record lies up to 15 lines below the top, in no even steps. Otherwise all stacks would use
+ * the same few sets of a cache, and a processor that switches from one to the next would prefetch
+ * the following ones, which may be another thread's. */
 static inline struct fiber *chunk_fiber(const struct chunk *chunk, unsigned place) {
-  char *guard = chunk->places.start + place * chunk->places.stride;
-  return (struct fiber *)(void *)(guard + OS_GUARD_SIZE + chunk->stack_size) - 1;
+  size_t lines = place * (place + 1) / 2 % 16;
+  char *top = chunk_stack(chunk, place) + chunk->stack_size - lines * CACHE_LINE;
+  return (struct fiber *)(void *)top - 1;
 }
 
 static inline uint64_t fiber_place(const struct fiber *fiber) {

@@ -31,8 +31,8 @@ int rota_channel_create(rota_channel **out, size_t message_size, size_t capacity
     return ROTA_EINVAL;
   /* In whole lines, so that two channels share none. */
   size_t room = capacity ? sizeof(struct segment) + capacity * message_size : 0;
-  rota_channel *channel =
-      aligned_alloc(CACHE_LINE, sizeof *channel + (room + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE);
+  rota_channel *channel = aligned_alloc(CACHE_LINE, sizeof *channel + (room + CACHE_LINE - 1) /
+                                                                          CACHE_LINE * CACHE_LINE);
   if (!channel)
     return ROTA_ENOMEM;
   struct segment *segment = (struct segment *)(void *)(channel + 1);
@@ -58,7 +58,8 @@ bool rota__channel_add_segment(rota_channel *channel, size_t backlog) {
 }
 
 void rota__channel_free(rota_channel *channel) {
-  for (struct segment *segment = channel->receiving.segment, *next; segment && segment->next != segment; segment = next) {
+  for (struct segment *segment = channel->receiving.segment, *next;
+       segment && segment->next != segment; segment = next) {
     next = segment->next;
     free(segment);
   }
