@@ -11,6 +11,7 @@ struct brief_wait {
   const struct seat *seat;
   bool (*is_ready)(void *arg);
   void *arg;
+  bool has_succeeded;
 };
 
 /* Whether work is queued that no other slot is about to take. Local jobs count only with no thief
@@ -31,8 +32,10 @@ static bool has_other_work(const struct seat *seat) {
 }
 
 static enum spin_poll poll_with_slot(void *arg, uint64_t spun_ns) {
-  const struct brief_wait *wait = arg;
-  if (wait->is_ready(wait->arg))
+  struct brief_wait *wait = arg;
+  wait->has_succeeded = wait->is_ready(wait->arg);
+  /* Catching a wake-up for another of the thread's fibers pays just as well. */
+  if (wait->has_succeeded || has_ready_sibling(rota__here.strand))
     return SPIN_DONE;
   uint32_t signals = load_relaxed(&wait->seat->pool->signals);
   /* A large tree of forks always has an overdue one, and overdue work does not give way to more. */
@@ -55,11 +58,11 @@ static bool spin_with_slot(struct seat *seat, bool (*is_ready)(void *arg), void 
   bool has_jobs = deque_owner_size(&seat->deque) > 0;
   if (has_jobs)
     atomic_fetch_add(&seat->pool->spinning_owners, 1);
-  bool is_done = rota__spin(&rota__here.strand->thread->wait_spin, poll_with_slot,
-                            &(struct brief_wait){seat, is_ready, arg});
+  struct brief_wait wait = {seat, is_ready, arg, false};
+  (void)rota__spin(&rota__here.strand->thread->wait_spin, poll_with_slot, &wait);
   if (has_jobs)
     atomic_fetch_sub(&seat->pool->spinning_owners, 1);
-  return is_done;
+  return wait.has_succeeded;
 }
 
 bool rota__pool_spin_for_slot(struct seat *seat) {
