@@ -21,7 +21,7 @@ struct os_places {
 };
 
 static inline uint64_t all_places(const struct os_places *places) {
-  return UINT64_MAX >> (OS_MOST_PLACES - places->count);
+  return places->count < OS_MOST_PLACES ? (UINT64_C(1) << places->count) - 1 : UINT64_MAX;
 }
 
 static inline unsigned first_place(uint64_t set) {

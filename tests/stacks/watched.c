@@ -132,7 +132,7 @@ static void overrun(void) {
 KEPT_APART static void leave_address(_Atomic uintptr_t *address) {
   int local = 0;
   *address = (uintptr_t)&local;
-  rota_sleep(1);
+  rota_sleep(1); /* NOLINT(clang-analyzer-core.StackAddressEscape) */
 }
 
 static int read_ended_frame(void *unused) {
