@@ -4,6 +4,7 @@
 #include "runtime/os/stack.h"
 #include "runtime/os/stack_memory.h"
 
+#include <stdlib.h>
 #include <unwind.h>
 
 enum { PLACE_SIZE = 256 << 10, RUNNERS = 2 };
@@ -53,6 +54,12 @@ static void each_switch_to_a_stack_calls_its_body_on_it(void **state) {
   discard_runners();
 }
 
+static void run_on_new_thread(rota_fn fn, void *arg) {
+  uv_thread_t thread;
+  assert_int_equal(uv_thread_create(&thread, fn, arg), 0);
+  assert_int_equal(uv_thread_join(&thread), 0);
+}
+
 static void visit_from_this_thread(void *unused) {
   (void)unused;
   rota__os_stack_adopt(&own);
@@ -62,11 +69,8 @@ static void visit_from_this_thread(void *unused) {
 static void a_stack_can_change_thread_between_calls(void **state) {
   (void)state;
   make_runners(pass_on);
-  for (unsigned round = 1; round <= 3; round++) {
-    uv_thread_t thread;
-    assert_int_equal(uv_thread_create(&thread, visit_from_this_thread, NULL), 0);
-    assert_int_equal(uv_thread_join(&thread), 0);
-  }
+  for (unsigned round = 1; round <= 3; round++)
+    run_on_new_thread(visit_from_this_thread, NULL);
   assert_int_equal(runners[1]->calls, 3);
   discard_runners();
 }
@@ -123,12 +127,38 @@ static void unwinding_ends_at_the_base_of_a_stack(void **state) {
   discard_runners();
 }
 
+int look_for_leaks(void) __asm__("__lsan_do_recoverable_leak_check") __attribute__((weak));
+
+static struct os_stack *find_no_leak(void *unused) {
+  (void)unused;
+  CHECK_EQUAL(look_for_leaks(), 0);
+  return &own;
+}
+
+/* On a thread that then ends, so that no stale copy of the address stays behind. */
+static void allocate(void *out) {
+  *(void **)out = malloc(100);
+}
+
+static void what_a_threads_own_stack_holds_is_no_leak_while_it_is_on_another(void **state) {
+  (void)state;
+  if (!look_for_leaks)
+    skip();
+  make_runners(find_no_leak);
+  void *held = NULL;
+  run_on_new_thread(allocate, (void *)&held);
+  rota__os_stack_switch(&own, &runners[0]->stack);
+  free(held);
+  discard_runners();
+}
+
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST(each_switch_to_a_stack_calls_its_body_on_it),
       TEST(a_stack_can_change_thread_between_calls),
       TEST(a_switch_keeps_the_registers_of_both_sides),
       TEST(unwinding_ends_at_the_base_of_a_stack),
+      TEST(what_a_threads_own_stack_holds_is_no_leak_while_it_is_on_another),
   };
   return RUN_TESTS(tests, argc, argv);
 }
