@@ -78,13 +78,16 @@ static void a_stack_can_change_thread_between_calls(void **state) {
 /* More values of each type than there are registers that a call keeps. */
 #define EACH_VALUE(DO) DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7) DO(8) DO(9) DO(10) DO(11)
 #define LOAD_VALUE(i)                                                                              \
-  int64_t whole##i = source + (i);                                                                 \
-  double real##i = (double)(source - (i));
-#define CHECK_VALUE(i) is_kept &= whole##i == source + (i) && real##i == (double)(source - (i));
+  int64_t whole##i = wholes[i];                                                                    \
+  double real##i = reals[i];
+#define CHECK_VALUE(i) is_kept &= whole##i == wholes[i] && real##i == reals[i];
 
 static NOINLINE void hold_values_across_switch(int64_t seed, struct os_stack *from,
                                                struct os_stack *to) {
-  volatile int64_t source = seed;
+  volatile int64_t wholes[12];
+  volatile double reals[12];
+  for (int i = 0; i < 12; i++)
+    reals[i] = (double)(wholes[i] = seed + i);
   EACH_VALUE(LOAD_VALUE)
   rota__os_stack_switch(from, to);
   bool is_kept = true;
