@@ -165,6 +165,49 @@ static void stacks_go_back_around_those_in_use_and_come_again_as_new(void **stat
   finish_depot();
 }
 
+enum { TAKERS = 3, MOST_OUT = 100 };
+static struct latch takers_done;
+static struct meter out;
+
+/* A fiber that two threads had, or that was cleared while it was out, would lose its mark. */
+static void take_mark_and_give(void *index) {
+  struct rng rng = rng_for(as_number(index));
+  int mark = 1 + (int)as_number(index);
+  for (size_t round = 0; round < scaled(20000); round++) {
+    struct inbox_link *taken = rota__depot_take(depot, 1 + (unsigned)rng_below(&rng, 60));
+    for (struct inbox_link *link = taken; link; link = link->next) {
+      meter_enter(&out);
+      CHECK_EQUAL(atomic_exchange(&linked_fiber(link)->thread_id, mark), 0);
+    }
+    for (struct inbox_link *link = taken; link; link = link->next) {
+      CHECK_EQUAL(atomic_exchange(&linked_fiber(link)->thread_id, 0), mark);
+      meter_leave(&out);
+    }
+    (void)rota__depot_give(depot, taken);
+    if (rng_below(&rng, 100) == 0)
+      rota__depot_empty(depot);
+  }
+  latch_arrive(&takers_done);
+}
+
+static void takers_the_monitor_and_a_dump_can_all_be_at_work(void **state) {
+  (void)state;
+  make_depot(MOST_OUT);
+  FILE *nowhere = fopen("/dev/null", "we");
+  uv_thread_t takers[TAKERS];
+  for (size_t i = 0; i < TAKERS; i++)
+    assert_int_equal(uv_thread_create(&takers[i], take_mark_and_give, as_arg(i)), 0);
+  while (latch_count(&takers_done) < TAKERS) {
+    (void)rota__depot_trim(depot, now += REVIEW_EVERY);
+    CHECK_OK(rota_dump(nowhere));
+  }
+  for (size_t i = 0; i < TAKERS; i++)
+    assert_int_equal(uv_thread_join(&takers[i]), 0);
+  assert_int_equal(fclose(nowhere), 0);
+  assert_in_range(out.peak, 1, MOST_OUT);
+  finish_depot();
+}
+
 static void keep_one_fiber_for_good(void *unused) {
   (void)unused;
   make_depot(MANY);
@@ -204,6 +247,7 @@ int main(int argc, char **argv) {
       TEST(no_more_than_max_fibers_are_out),
       TEST(a_steady_load_keeps_its_stack_and_the_rest_go_back),
       TEST(stacks_go_back_around_those_in_use_and_come_again_as_new),
+      TEST(takers_the_monitor_and_a_dump_can_all_be_at_work),
       TEST(a_fiber_that_is_never_given_back_outlasts_its_depot),
       TEST(a_forked_child_lists_none_of_its_parents_chunks),
   };
