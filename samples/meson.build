@@ -6,6 +6,7 @@ check_output = files('checks/output.py')
 
 foreach name : [
   'dependency_graph',
+  'fibers',
   'frame_loop',
   'group_order',
   'lifetimes',
