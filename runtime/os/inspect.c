@@ -5,6 +5,7 @@
 #include "runtime/os/guards.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,6 +56,11 @@ enum thread_state rota__os_thread_state(struct os_thread_ref thread) {
   if (!name_end || name_end[1] != ' ')
     return THREAD_UNKNOWN;
   return name_end[2] == 'S' || name_end[2] == 'D' ? THREAD_SLEEPS : THREAD_RUNNABLE;
+}
+
+int rota__os_current_cpu(void) {
+  KEEP_ERRNO;
+  return sched_getcpu();
 }
 
 unsigned rota__os_load(void) {

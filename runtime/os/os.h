@@ -30,6 +30,9 @@ struct os_thread_ref rota__os_thread_self(void);
 uint64_t rota__os_thread_cpu_time(struct os_thread_ref thread); /* 0 if it is gone */
 enum thread_state rota__os_thread_state(struct os_thread_ref thread);
 
+/* The CPU that the caller is on; negative if the system does not say. It takes a few cycles. */
+int rota__os_current_cpu(void);
+
 /* How many threads in the whole system are running or waiting for a CPU; 0 if it does not say. */
 unsigned rota__os_load(void);
 

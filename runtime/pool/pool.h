@@ -97,9 +97,10 @@ struct pool {
   _Atomic bool has_borrowers; /* a ready seat may have been lent a CPU */
 
   /* Under `lock`, and written only by slots.c. */
-  bool urgent_pass;   /* the next urgent job may have a slot beyond the limit */
-  uint32_t room_for;  /* the SIGNAL_OVERDUE flags for which running tasks give way */
-  unsigned set_aside; /* ready seats that have given way */
+  bool urgent_pass;                  /* the next urgent job may have a slot beyond the limit */
+  uint32_t room_for;                 /* the SIGNAL_OVERDUE flags for which running tasks give way */
+  unsigned set_aside;                /* ready seats that have given way */
+  const struct seat *going_to_sleep; /* it has given up a slot that is yet to be handed on */
   struct slot_counts counts;
   struct list in_state[SEAT_STATES];
   struct list urgent;

@@ -86,7 +86,9 @@ struct seat {
   _Atomic uint64_t busy;   /* see seat_busy_time */
   uint64_t counted;        /* how much of seat_finished() the pool has added up */
   uint64_t counted_resumes;
-  uint64_t ready_at; /* a stamp */
+  uint64_t ready_at;  /* a stamp */
+  int cpu;            /* on which it last gave up a slot to wait */
+  unsigned overtaken; /* by seats that became ready after it */
   struct lock_holder holder;
   bool is_worker, is_oversubscribed, is_stuck, is_set_aside, has_yield_marker, is_returning;
   bool wakes_as_searcher;    /* rather than for a fiber; its thread reads this once it is woken */

@@ -5,6 +5,10 @@
 #include "policy/settings.h"
 #include "runtime/context/ready.h"
 
+/* How far dispatch looks past the oldest ready task for one that is cheaper to wake, and how often.
+ */
+enum { MOST_OVERTAKING = 16 };
+
 static void move_seat(struct seat *seat, enum seat_state to) {
   struct pool *pool = seat->pool;
   pool->counts.seats[seat_state(seat)]--;
@@ -105,6 +109,7 @@ static void leave_wait(struct seat *seat) {
 static void make_ready(struct seat *seat) {
   leave_wait(seat);
   move_seat(seat, SEAT_READY);
+  seat->overtaken = 0;
   seat->ready_at = load_relaxed(&seat->pool->rotation.now);
   if (is_borrower(seat))
     atomic_store(&seat->pool->has_borrowers, true);
@@ -199,6 +204,8 @@ static void begin_wait(struct seat *seat, struct lock_holder holder) {
 void rota__seat_wait(struct seat *seat, struct lock_holder holder) {
   give_up_slot(seat);
   begin_wait(seat, holder);
+  seat->cpu = rota__os_current_cpu();
+  seat->pool->going_to_sleep = seat;
 }
 
 void rota__seat_wake_for_fiber(struct seat *seat) {
@@ -439,6 +446,24 @@ static void supply_worker(struct pool *pool, struct orders *orders) {
   }
 }
 
+/* The kernel wakes a thread on the CPU that it last had, unless another is idle. If that is not the
+ * CPU that is coming free, it queues behind another holder while the free one halts. */
+static struct seat *choose_successor(struct pool *pool, struct list *suspended) {
+  const struct seat *sleeper = pool->going_to_sleep;
+  struct seat *oldest = seat_of(suspended->next);
+  pool->going_to_sleep = NULL;
+  if (!sleeper || pool->counts.held == 1 || oldest->overtaken >= MOST_OVERTAKING)
+    return oldest;
+  struct list *link = suspended->next;
+  for (unsigned i = 0; i < MOST_OVERTAKING && link != suspended; i++, link = link->next) {
+    if (seat_of(link)->cpu == sleeper->cpu) {
+      oldest->overtaken += i > 0;
+      return seat_of(link);
+    }
+  }
+  return oldest;
+}
+
 static void make_move(struct pool *pool, enum move move, struct orders *orders) {
   bool takes_ready = move != MOVE_RESUME_YIELDED && pool->counts.seats[SEAT_READY] > 0;
   struct list *suspended = &pool->in_state[takes_ready ? SEAT_READY : SEAT_YIELDED];
@@ -450,7 +475,7 @@ static void make_move(struct pool *pool, enum move move, struct orders *orders) 
     pool->counts.held++;
     resume_and_wake(seat_of(suspended->next), orders);
   } else if (take_slot(pool)) {
-    resume_and_wake(seat_of(suspended->next), orders);
+    resume_and_wake(choose_successor(pool, suspended), orders);
   }
 }
 
@@ -587,6 +612,7 @@ void rota__slots_dispatch(struct pool *pool, struct orders *orders) {
     do
       assign_slots(pool, orders);
     while (publish(pool));
+    pool->going_to_sleep = NULL;
     declare_demand(pool, orders);
     if (!try_to_close(pool))
       return;

@@ -5,7 +5,7 @@ endif
 
 simulator_wraps = []
 foreach name : [
-  'rota__lock_slowly',
+  'rota__lock_slowly', 'rota__os_current_cpu',
   'rota__os_cpu_count', 'rota__os_doze', 'rota__os_fence_all_threads', 'rota__os_fence_is_quick',
   'rota__os_load', 'rota__os_placement_apply', 'rota__os_placement_of', 'rota__os_priority_allowed',
   'rota__os_process_id', 'rota__os_sem_wait_until', 'rota__os_sleep_on', 'rota__os_thread_at_exit',

@@ -193,3 +193,8 @@ void REPLACE(rota__os_doze)(uint64_t ns) {
 void REPLACE(rota__os_yield)(void) {
   kernel_yield();
 }
+
+/* The kernel here ties no thread to a CPU, so any answer tests the rules. */
+int REPLACE(rota__os_current_cpu)(void) {
+  return (int)(kernel.now / MICROSECOND % kernel.cpus);
+}

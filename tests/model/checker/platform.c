@@ -29,6 +29,10 @@ uint64_t uv_hrtime(void) {
   return now;
 }
 
+int rota__os_current_cpu(void) {
+  return (int)model_choose(2);
+}
+
 /* Sleeping. */
 
 void rota__os_yield(void) {
