@@ -50,7 +50,7 @@ static inline char *chunk_stack(const struct chunk *chunk, unsigned place) {
 
 /* Each record lies up to 15 lines below the top, in no even steps. Otherwise all stacks would use
  * the same few sets of a cache, and a processor that switches from one to the next would prefetch
- * the following ones, which may be another thread's. */
+ * the following ones, which may be another thread's. observe/rota-gdb.py does the same sum. */
 static inline struct fiber *chunk_fiber(const struct chunk *chunk, unsigned place) {
   size_t lines = place * (place + 1) / 2 % 16;
   char *top = chunk_stack(chunk, place) + chunk->stack_size - lines * CACHE_LINE;

@@ -10,6 +10,7 @@ import gdb
 import gdb.unwinder
 
 GUARD_SIZE = 64 << 10
+CACHE_LINE = 64
 
 # The frame that os/switch.S saves, a word for each name. gdb keeps aarch64's d8 to d15 in wider
 # registers, which are left out.
@@ -26,7 +27,8 @@ class Fiber:
         self.scheduler_id = int(chunk["scheduler_id"])
         self.number = int(chunk["first_number"]) + place
         record = gdb.lookup_type("struct fiber")
-        self.record = gdb.Value(self.top - record.sizeof).cast(record.pointer())
+        stagger = place * (place + 1) // 2 % 16 * CACHE_LINE  # as in context/chunk.h
+        self.record = gdb.Value(self.top - stagger - record.sizeof).cast(record.pointer())
         self.thread_id = int(self.record["thread_id"])
 
     def holds(self, address):

@@ -28,7 +28,8 @@ void rota__os_stack_adopt(struct os_stack *stack);
 
 /* Makes memory a stack. The first switch to it calls `body(arg)`, which returns the stack to switch
  * to; the next switch to it calls `body` again. Between two calls it may change thread, or be
- * discarded. The memory ends with the record at `arg`, which holds `stack`; frames begin below. */
+ * discarded. `arg` is a record near the top of the memory, and holds `stack`; frames begin below.
+ */
 void rota__os_stack_prepare(struct os_stack *stack, uintptr_t lowest, size_t size,
                             struct os_stack *(*body)(void *arg), void *arg);
 void rota__os_stack_discard(struct os_stack *stack);
