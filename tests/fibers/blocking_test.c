@@ -136,6 +136,27 @@ static void a_message_passes_a_waiter_whose_waker_goes_on_to_block(void **state 
   assert_is_passed_on(receive_if_open, send_then_block, let_it_send);
 }
 
+/* The rescue: the only slot is with another thread, which sleeps. */
+
+static struct gate may_wait;
+
+static void hold_then_wait(void *unused) {
+  latch_arrive(&scene.started);
+  gate_spin(&may_wait);
+  wait_for_event(unused);
+}
+
+static void a_woken_fiber_goes_on_past_another_threads_sleeping_holder(void **state UNUSED) {
+  schedule_many(scene.scheduler, 1, hold_then_wait);
+  schedule_many(scene.scheduler, 1, hold_asleep);
+  assert_true(latch_wait(&scene.started, 2));
+  gate_open(&may_wait);
+  await_blocked(1);
+  assert_int_equal(rota_scheduler_set_concurrency(scene.scheduler, 1, 1), 0);
+  rota_event_set(scene.event);
+  assert_true(latch_wait(&scene.finished, 1));
+}
+
 /* The report. */
 
 static void a_fiber_that_is_ready_behind_a_sleeping_thread_is_reported_once(void **state UNUSED) {
@@ -176,6 +197,7 @@ int main(int argc, char **argv) {
       ON_FIBERS(a_message_passes_a_waiter_whose_thread_computes, 1),
       ON_FIBERS(room_passes_a_waiter_whose_thread_sleeps, 1),
       ON_FIBERS(a_message_passes_a_waiter_whose_waker_goes_on_to_block, 1),
+      ON_FIBERS(a_woken_fiber_goes_on_past_another_threads_sleeping_holder, 2),
       ON_FIBERS(a_fiber_that_is_ready_behind_a_sleeping_thread_is_reported_once, 1),
       ON_FIBERS(a_fiber_whose_sleep_ends_behind_a_sleeping_thread_is_reported, 1),
       ON_FIBERS(a_sleeping_thread_whose_fibers_all_wait_is_not_reported, 1),

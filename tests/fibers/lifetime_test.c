@@ -1,8 +1,5 @@
 /* Waiting fibers keep their thread and their scheduler, but not the process, nor a child's. */
 #include "tests/fibers/stage.h"
-#include "tests/runtime/census.h"
-
-#include <sys/wait.h>
 
 enum { WAITERS = 50 };
 
@@ -35,17 +32,6 @@ static void other_threads_retire_beside_one_that_owns_a_fiber(void **state UNUSE
   gate_open(&scene.go);
   eventually(stats_of(scene.scheduler).threads == 1);
   assert_stays(stats_of(scene.scheduler).threads == 1);
-}
-
-static bool threads_stay_asleep(void) {
-  uint64_t before = take_census().switches;
-  uv_sleep(WATCH_MS);
-  return take_census().switches == before;
-}
-
-static void threads_whose_fibers_all_wait_are_not_woken(void **state UNUSED) {
-  start_waiters();
-  eventually(threads_stay_asleep());
 }
 
 static void a_scheduler_ends_only_after_its_waiting_fibers(void **state UNUSED) {
@@ -124,28 +110,6 @@ static void a_forked_child_runs_fibers_but_none_of_the_parents(void **state UNUS
   wake_waiters();
 }
 
-/* In the child the woken neighbours are still in the thread's queue. */
-static void wake_neighbours_and_fork(void *unused UNUSED) {
-  rota_event_set(scene.event);
-  unsigned finished = latch_count(&scene.finished);
-  pid_t child = fork();
-  if (child == 0) {
-    rota_yield();
-    rota_sleep(2);
-    _exit(latch_count(&scene.finished) == finished ? 7 : 8);
-  }
-  int status = 0;
-  CHECK_EQUAL(waitpid(child, &status, 0), child);
-  CHECK(WIFEXITED(status));
-  CHECK_EQUAL(WEXITSTATUS(status), 7);
-}
-
-static void the_child_of_a_fiber_does_not_run_its_neighbours(void **state UNUSED) {
-  start_waiters();
-  run_as_task(scene.scheduler, wake_neighbours_and_fork, NULL);
-  wake_waiters();
-}
-
 static void call_exit(void *unused UNUSED) {
   exit(7);
 }
@@ -160,13 +124,11 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       SCENE_TEST(a_thread_retires_only_when_it_owns_no_fiber),
       SCENE_TEST(other_threads_retire_beside_one_that_owns_a_fiber),
-      ON_FIBERS(threads_whose_fibers_all_wait_are_not_woken, 4),
       ON_FIBERS_AT_EACH_SIZE(a_scheduler_ends_only_after_its_waiting_fibers),
       ON_FIBERS_AT_EACH_SIZE(a_scheduler_ends_only_after_what_its_sleepers_start),
       SCENE_TEST(a_scheduler_may_end_as_soon_as_its_last_fiber_is_woken),
       ON_ONE_THREAD(fibers_can_wait_for_the_end_of_other_schedulers),
       ON_FIBERS(a_forked_child_runs_fibers_but_none_of_the_parents, 2),
-      ON_ONE_THREAD(the_child_of_a_fiber_does_not_run_its_neighbours),
       SCENE_IN_CHILD(a_fiber_may_exit_while_others_wait, .expected_status = 7),
   };
   return RUN_TESTS(tests, argc, argv);

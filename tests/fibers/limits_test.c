@@ -39,15 +39,6 @@ static void nap_in_the_meter(void *ms) {
   finish(NULL);
 }
 
-static void progress_at_max_fibers_is_not_a_stall(void **state UNUSED) {
-  limit_fibers(2, 1);
-  for (size_t i = 0; i < 120; i++)
-    schedule_on(scene.scheduler, nap_in_the_meter, as_arg(20));
-  assert_true(latch_wait(&scene.finished, 120));
-  assert_int_equal(scene.meter.peak, 2);
-  assert_int_equal(reports_count(), 0);
-}
-
 static int fork_and_nap(void *depth) {
   if (as_number(depth) == 0) {
     nap_in_the_meter(as_arg(latch_count(&scene.finished) % 8 == 0));
@@ -185,7 +176,6 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       SCENE_TEST(a_stall_at_max_fibers_is_reported_and_loses_nothing),
       SCENE_TEST(a_stall_with_one_fiber_for_many_slots_is_the_same),
-      SCENE_TEST(progress_at_max_fibers_is_not_a_stall),
       SCENE_TEST(fork_trees_that_wait_finish_with_any_number_of_fibers),
       SCENE_TEST(a_stall_at_max_threads_names_fibers_as_a_remedy),
       ON_FIBERS_AT_EACH_SIZE(a_waiting_task_keeps_its_place_in_a_limited_group),

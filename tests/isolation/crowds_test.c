@@ -116,6 +116,7 @@ static void every_task_starts_while_a_rota_mutexs_holder_sleeps(void **state UNU
 }
 
 static void every_task_starts_while_a_pthread_mutexs_holder_waits(void **state UNUSED) {
+  THREADS_ONLY("it holds a system lock across a wait");
   assert_every_task_starts_behind(hold_the_lock_while_waiting);
 }
 

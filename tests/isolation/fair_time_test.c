@@ -220,12 +220,65 @@ static void wake_the_sleeper(void) {
   unblock_context(sleeper);
 }
 
-static void a_loop_gives_way_to_a_woken_task(void **state UNUSED) {
+/* With one slot, a fiber scheduler has both on one thread. */
+static void assert_gives_way_to_a_woken_task(rota_fn long_work) {
   scene.scheduler = new_scheduler_with_slots(1);
   schedule_on(scene.scheduler, finish_at_each_wake_up, NULL);
   eventually(sleeper);
-  start_long_work(run_loop);
+  start_long_work(long_work);
   assert_mostly_prompt(wake_the_sleeper);
+}
+
+static void a_loop_gives_way_to_a_woken_task(void **state UNUSED) {
+  assert_gives_way_to_a_woken_task(run_loop);
+}
+
+static void a_scope_gives_way_to_a_woken_task(void **state UNUSED) {
+  assert_gives_way_to_a_woken_task(run_scope);
+}
+
+static void a_pipeline_gives_way_to_a_woken_task(void **state UNUSED) {
+  assert_gives_way_to_a_woken_task(run_pipeline);
+}
+
+static void a_fork_tree_gives_way_to_a_woken_task(void **state UNUSED) {
+  assert_gives_way_to_a_woken_task(run_fork_tree);
+}
+
+static void tasks_that_restart_themselves_give_way_to_a_woken_task(void **state UNUSED) {
+  assert_gives_way_to_a_woken_task(run_local_chain);
+}
+
+static void sleep_often(void *unused) {
+  unsigned late = 0;
+  while (steps == 0)
+    rota_sleep(1);
+  for (unsigned trial = 0; trial < TRIALS; trial++) {
+    unsigned limit = steps + PROMPT_US / STEP_US;
+    rota_sleep(1);
+    late += steps > limit;
+  }
+  CHECK(late <= TRIALS / 2);
+  finish(unused);
+}
+
+static void assert_gives_way_when_a_sleep_ends(rota_fn long_work) {
+  scene.scheduler = new_scheduler_with_slots(1);
+  schedule_on(scene.scheduler, sleep_often, NULL);
+  start_long_work(long_work);
+  assert_true(latch_wait(&scene.finished, 1));
+}
+
+static void a_loop_gives_way_when_a_sleep_ends(void **state UNUSED) {
+  assert_gives_way_when_a_sleep_ends(run_loop);
+}
+
+static void a_fork_tree_gives_way_when_a_sleep_ends(void **state UNUSED) {
+  assert_gives_way_when_a_sleep_ends(run_fork_tree);
+}
+
+static void tasks_that_wake_each_other_give_way_when_a_sleep_ends(void **state UNUSED) {
+  assert_gives_way_when_a_sleep_ends(run_rally);
 }
 
 /* How soon many tasks finish. */
@@ -327,6 +380,13 @@ int main(int argc, char **argv) {
       ON_CPUS(a_fork_tree_gives_way_to_a_queued_task, 2),
       ON_CPUS(an_outside_threads_loop_gives_way_to_a_queued_task, 2),
       ON_CPUS(a_loop_gives_way_to_a_woken_task, 1),
+      ON_CPUS(a_scope_gives_way_to_a_woken_task, 1),
+      ON_CPUS(a_pipeline_gives_way_to_a_woken_task, 1),
+      ON_CPUS(a_fork_tree_gives_way_to_a_woken_task, 1),
+      ON_CPUS(tasks_that_restart_themselves_give_way_to_a_woken_task, 1),
+      ON_CPUS(a_loop_gives_way_when_a_sleep_ends, 1),
+      ON_CPUS(a_fork_tree_gives_way_when_a_sleep_ends, 1),
+      ON_CPUS(tasks_that_wake_each_other_give_way_when_a_sleep_ends, 1),
       ON_CPUS(a_backlog_catches_up_beside_tasks_that_wake_each_other, 1),
       ON_CPUS(a_backlog_catches_up_beside_a_task_that_restarts_itself, 1),
       ON_CPUS(a_backlog_catches_up_beside_a_loop, 2),

@@ -36,7 +36,7 @@ static bool next_bytes_have(int file, const char *words) {
 }
 
 static void a_full_stderr_puts_off_a_report_but_not_the_timers(void **state UNUSED) {
-  scene.scheduler = new_scheduler(&(rota_policy){.max_threads = 1});
+  scene.scheduler = new_scheduler(&(rota_policy){.max_threads = 1, .max_fibers = 1});
   rota_set_report_handler(NULL, NULL);
   int real_stderr = dup(STDERR_FILENO);
   int reader = clog_stderr();

@@ -8,6 +8,7 @@ enum { WOKEN = 5, RESCUE_MS = 100 };
 
 /* Leaves WOKEN tasks woken, and the scheduler's only slot with `holder`. */
 static void wake_tasks_behind(rota_fn holder, rota_fn woken) {
+  THREADS_ONLY("the holder has the woken tasks' thread");
   schedule_many(scene.scheduler, WOKEN, woken);
   eventually(stats_of(scene.scheduler).blocked == WOKEN);
   schedule_many(scene.scheduler, 1, holder);
@@ -57,6 +58,7 @@ static void the_next_task_goes_on_when_a_rescued_one_is_stuck_too(void **state U
 static atomic_uint steps;
 
 static void step_and_pause(void *ms) {
+  latch_arrive(&scene.started);
   while (!gate_is_open(&scene.go)) {
     meter_enter(&scene.meter);
     compute_for_us(1000);
@@ -73,7 +75,7 @@ static void assert_no_rescue_when_tasks_pause_for(size_t ms) {
   for (size_t i = 0; i < TASKS; i++)
     schedule_on(scene.scheduler, step_and_pause, as_arg(ms));
   /* While threads start, one may be caught asleep in the kernel, and be replaced. */
-  eventually(stats_of(scene.scheduler).threads >= TASKS && slots_stay_at(scene.scheduler, 1));
+  eventually(latch_count(&scene.started) == TASKS && slots_stay_at(scene.scheduler, 1));
   scene.meter.peak = 0;
   unsigned goal = steps + 3 * RESCUE_MS;
   eventually(steps >= goal);

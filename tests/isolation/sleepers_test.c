@@ -123,6 +123,7 @@ static void sleepers_are_replaced_with_no_free_descriptor(void **state UNUSED) {
 }
 
 static void a_woken_task_is_rescued_with_no_free_descriptor(void **state UNUSED) {
+  THREADS_ONLY("the holder has the woken task's thread");
   with_no_free_descriptor(rescue_a_woken_task);
 }
 
@@ -156,6 +157,7 @@ static void sleepers_are_replaced_in_a_pid_namespace(void **state UNUSED) {
 }
 
 static void a_woken_task_is_rescued_in_a_pid_namespace(void **state UNUSED) {
+  THREADS_ONLY("the holder has the woken task's thread");
   in_a_pid_namespace(rescue_a_woken_task);
 }
 

@@ -264,6 +264,7 @@ static void await_all_threads_asleep(void) {
 
 /* If each offer woke them all, they would sleep WAITERS / 2 times each. */
 static void assert_one_offer_wakes_one_waiter(const struct resource *chosen) {
+  THREADS_ONLY("it counts the sleeps of each waiter's own thread");
   enum { WAITERS = 60, MOST_SLEEPS_EACH = 8 };
   open_resource(chosen);
   add_waiters(scene.scheduler, WAITERS);

@@ -102,7 +102,8 @@ static void waiters_count_against_the_limit_and_the_rest_hold_no_thread(void **s
   run_as_task(scene.scheduler, do_nothing, NULL);
   assert_stays(latch_count(&scene.started) == 3);
   assert_int_equal(stats_of(scene.scheduler).queued, 497);
-  assert_in_range(stats_of(scene.scheduler).threads, 3, 3 + scene.workers);
+  assert_in_range(stats_of(scene.scheduler).threads, threads_of_waiters(3),
+                  threads_of_waiters(3) + scene.workers);
   rota_event_set(scene.event);
   assert_true(latch_wait(&scene.finished, 500));
 }

@@ -1,4 +1,5 @@
-/* A scheduler that can get no more threads: what it reports, and that it loses nothing. */
+/* A scheduler that can get no more threads, or fibers: what it reports, and that it loses nothing.
+ */
 #include "tests/runtime/scene.h"
 
 #include <string.h>
@@ -13,14 +14,17 @@ static void stall_at_max_threads(void) {
   rota_event_reset(scene.event);
   schedule_many(scene.scheduler, MAX_THREADS + 1, wait_for_event);
   assert_int_equal(rota_scheduler_schedule(scene.scheduler, set_event, scene.event), 0);
-  eventually(reports_take(ROTA_ETHREAD, "max_threads"));
+  eventually(
+      reports_take(ROTA_ETHREAD, kind_under_test() == ROTA_FIBERS ? "max_fibers" : "max_threads"));
   assert_true(now_ms() - start >= STALL_MS);
-  assert_int_equal(stats_of(scene.scheduler).threads, MAX_THREADS);
+  assert_int_equal(stats_of(scene.scheduler).blocked, MAX_THREADS);
+  assert_in_range(stats_of(scene.scheduler).threads, threads_of_waiters(MAX_THREADS), MAX_THREADS);
   assert_int_equal(latch_count(&scene.finished), finished_before);
 }
 
 static void each_stall_at_max_threads_is_reported_once_and_loses_nothing(void **state UNUSED) {
-  scene.scheduler = new_scheduler(&(rota_policy){.max_concurrency = 2, .max_threads = MAX_THREADS});
+  scene.scheduler = new_scheduler(
+      &(rota_policy){.max_concurrency = 2, .max_threads = MAX_THREADS, .max_fibers = MAX_THREADS});
   stall_at_max_threads();
   uv_sleep(STALL_MS + 200);
   assert_int_equal(reports_count(), 0);
@@ -40,7 +44,8 @@ static void sleep_briefly(void *unused UNUSED) {
 }
 
 static void progress_at_max_threads_is_not_a_stall(void **state UNUSED) {
-  scene.scheduler = new_scheduler(&(rota_policy){.max_concurrency = 1, .max_threads = 2});
+  scene.scheduler =
+      new_scheduler(&(rota_policy){.max_concurrency = 1, .max_threads = 2, .max_fibers = 2});
   schedule_many(scene.scheduler, 120, sleep_briefly);
   assert_true(latch_wait(&scene.finished, 120));
   assert_int_equal(scene.meter.peak, 2);

@@ -21,11 +21,9 @@ static void waiters_outnumber_the_slots_yet_never_run_beyond_them(void **state U
   assert_in_range(scene.meter.peak, 1, scene.workers);
 }
 
-static _Thread_local void *task_on_this_thread;
-
 static void keep_thread_state_across_waits(void *number) {
-  CHECK(task_on_this_thread == NULL);
-  task_on_this_thread = &number;
+  CHECK(!*stack_flag());
+  *stack_flag() = true;
   uv_thread_t before = uv_thread_self();
   int own_errno = 1000 + (int)as_number(number);
   errno = own_errno;
@@ -37,8 +35,8 @@ static void keep_thread_state_across_waits(void *number) {
   CHECK_EQUAL(errno, own_errno);
   uv_thread_t after = uv_thread_self();
   CHECK(uv_thread_equal(&before, &after));
-  CHECK(task_on_this_thread == &number);
-  task_on_this_thread = NULL;
+  CHECK(*stack_flag());
+  *stack_flag() = false;
   finish(NULL);
 }
 
@@ -58,17 +56,18 @@ static void five_thousand_tasks_wait_at_once(void **state UNUSED) {
 
 static void wait_for_a_task_on_the_other_scheduler(void *unused UNUSED) {
   meter_enter(&scene.meter);
-  CHECK(task_on_this_thread == NULL);
-  task_on_this_thread = &scene;
+  CHECK(!*stack_flag());
+  *stack_flag() = true;
   CHECK_OK(rota_scheduler_schedule(scene.other, unblock_context, rota_context_current()));
   CHECK_OK(rota_context_block());
-  task_on_this_thread = NULL;
+  *stack_flag() = false;
   meter_leave(&scene.meter);
 }
 
 static void tasks_that_wait_for_another_scheduler_neither_nest_nor_pile_up(void **state UNUSED) {
   size_t count = scaled(100000);
-  rota_policy policy = {.max_concurrency = 2, .max_threads = 64, .stack_size = SMALL_STACK};
+  rota_policy policy = {
+      .max_concurrency = 2, .max_threads = 64, .max_fibers = 64, .stack_size = SMALL_STACK};
   scene.scheduler = new_scheduler(&policy);
   scene.other = new_scheduler(&policy);
   schedule_many(scene.scheduler, count, wait_for_a_task_on_the_other_scheduler);
@@ -123,6 +122,7 @@ static void a_woken_task_goes_ahead_of_tasks_queued_long_before(void **state UNU
 }
 
 static void a_woken_task_goes_on_once_the_holders_have_slept_for_100_ms(void **state UNUSED) {
+  THREADS_ONLY("the holder has the woken task's thread");
   uint64_t start = now_ms();
   wake_a_task_behind(hold_asleep);
   assert_true(latch_wait(&scene.finished, 1));
@@ -142,6 +142,7 @@ static void one_busy_holder_keeps_a_woken_task_waiting(void **state UNUSED) {
 
 static void
 a_woken_task_goes_on_past_spinning_holders_under_an_automatic_maximum(void **state UNUSED) {
+  THREADS_ONLY("the holder has the woken task's thread");
   scene.scheduler = new_scheduler(NULL);
   uint64_t start = now_ms();
   wake_a_task_behind(hold_busy);
@@ -159,6 +160,7 @@ static void wait_while_holding_a_plain_mutex(void *unused UNUSED) {
 }
 
 static void a_task_may_wait_while_it_holds_a_lock_that_the_holders_need(void **state UNUSED) {
+  THREADS_ONLY("it holds a system lock across a wait");
   assert_int_equal(uv_mutex_init(&plain_mutex), 0);
   schedule_many(scene.scheduler, 3, wait_while_holding_a_plain_mutex);
   assert_true(latch_wait(&scene.finished, 3));
@@ -166,6 +168,7 @@ static void a_task_may_wait_while_it_holds_a_lock_that_the_holders_need(void **s
 }
 
 static void the_maximum_holds_again_after_a_rescue(void **state UNUSED) {
+  THREADS_ONLY("the holder has the woken task's thread");
   wake_a_task_behind(hold_asleep);
   schedule_many(scene.scheduler, 50, work_briefly);
   assert_true(latch_wait(&scene.finished, 1));

@@ -32,7 +32,7 @@ static void stats_count_running_blocked_queued_and_completed_tasks(void **state 
   schedule_many(scene.scheduler, 500, finish);
   rota_stats stats = stats_of(scene.scheduler);
   assert_int_equal(stats.slots, scene.workers);
-  assert_int_equal(stats.threads, scene.workers + 3);
+  assert_int_equal(stats.threads, scene.workers + threads_of_waiters(3));
   assert_int_equal(stats.running, scene.workers);
   assert_int_equal(stats.blocked, 3);
   assert_int_equal(stats.queued, 500);
@@ -114,7 +114,7 @@ static void hooks_bracket_every_threads_tasks_and_end_before_the_event(void **st
   rota_event_set(scene.event);
   release_scheduler();
   assert_event_comes(scene.ended);
-  assert_true(latch_count(&hooks.starts) >= 10);
+  assert_true(latch_count(&hooks.starts) >= 2 + threads_of_waiters(8));
   assert_int_equal(latch_count(&hooks.stops), latch_count(&hooks.starts));
   assert_int_equal(phase, UNSTARTED);
 }
@@ -196,8 +196,9 @@ static void no_thread_wakes_while_all_is_idle_or_waiting(void **state UNUSED) {
   assert_true(latch_wait(&scene.started, 10));
   gate_open(&scene.go);
   assert_true(latch_wait(&scene.finished, 8));
-  eventually(stays_asleep_for(200));
-  assert_true(take_census().threads >= 10);
+  /* It takes a wake-up to give back spare fibers, a second after they were last needed. */
+  eventually(stays_asleep_for(kind_under_test() == ROTA_FIBERS ? 1500 : 200));
+  assert_true(take_census().threads >= 8 + threads_of_waiters(2));
   assert_true(stays_asleep_for(2000));
 }
 

@@ -20,7 +20,8 @@ static int check_stack(void *bytes) {
 
 static void check_stacks(size_t bytes) {
   struct call call = {.fn = check_stack, .arg = as_arg(bytes)};
-  by_task(&call);
+  if (kind_under_test() == ROTA_THREADS)
+    by_task(&call);
   by_long_running_task(&call);
 }
 

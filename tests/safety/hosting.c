@@ -25,6 +25,8 @@ void *join_in_time(uv_thread_t thread) {
 }
 
 size_t stack_left(void) {
+  if (fiber_stack_end())
+    return (uintptr_t)__builtin_frame_address(0) - fiber_stack_end();
   pthread_attr_t attributes;
   void *lowest = NULL;
   size_t size = 0;

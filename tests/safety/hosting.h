@@ -14,7 +14,7 @@ _Noreturn void give_up(const char *reason);
  * test's variables. */
 void *join_in_time(uv_thread_t thread);
 
-/* The bytes of the thread's own stack that lie below the caller. */
+/* The bytes of the thread's or fiber's stack that lie below the caller. */
 size_t stack_left(void);
 
 /* Starts `argv[0]`, which is looked for in PATH, with this process's environment. */

@@ -153,13 +153,13 @@ static void one_wait_is_refused_when_holders_wait_for_each_other(void **state UN
 }
 
 /* The algorithm's own task finishes its index and then waits for the helper, holding its place. */
-static int wait_in_the_helper(size_t begin UNUSED, size_t end UNUSED, void *first_thread) {
+static int wait_in_the_helper(size_t begin UNUSED, size_t end UNUSED, void *first_stack) {
   await_all_holders();
-  return is_this_thread(*(uv_thread_t *)first_thread) ? 0 : for_task();
+  return *(int64_t *)first_stack == this_stack() ? 0 : for_task();
 }
 
 static int run_loop_with_helper(void *unused UNUSED) {
-  uv_thread_t self = uv_thread_self();
+  int64_t self = this_stack();
   return rota_parallel_for(0, 2, wait_in_the_helper, &self,
                            &(rota_parallel_options){.executor = scene.limited, .grain = 1});
 }

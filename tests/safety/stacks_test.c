@@ -97,19 +97,18 @@ struct squeeze {
   bool stays_inline;
 };
 
-static int call_and_note_thread(void *arg) {
+static int call_and_note_stack(void *arg) {
   const struct squeeze *squeeze = arg;
-  uv_thread_t thread = {0};
-  squeeze->way(&(struct call){.fn = note_thread, .arg = &thread});
-  CHECK(thread != 0);
-  CHECK_EQUAL(is_this_thread(thread), squeeze->stays_inline);
+  int64_t stack = 0;
+  squeeze->way(&(struct call){.fn = note_stack, .arg = &stack});
+  CHECK(stack != 0);
+  CHECK_EQUAL(stack == this_stack(), squeeze->stays_inline);
   return 0;
 }
 
 static int squeeze_stack(void *arg) {
   const struct squeeze *squeeze = arg;
-  return call_with_stack_left(stack_left() / 100 * squeeze->percent_left, call_and_note_thread,
-                              arg);
+  return call_with_stack_left(stack_left() / 100 * squeeze->percent_left, call_and_note_stack, arg);
 }
 
 static void check_squeeze(size_t stack_size, struct squeeze squeeze) {
@@ -148,11 +147,14 @@ static int run_low(void *crowd) {
   return call_with_stack_left(MIB / 8, call_when_all_are_low, crowd);
 }
 
-static void at_max_threads_work_runs_on_a_low_stack(void **state) {
+static void at_the_limit_on_stacks_work_runs_on_a_low_stack(void **state) {
   for (unsigned size = 1; size <= 2; size++) {
     struct crowd crowd = {.way = way_of(state), .size = size};
-    rota_scheduler *scheduler = new_scheduler(&(rota_policy){
-        .min_concurrency = size, .max_concurrency = size, .max_threads = size, .stack_size = MIB});
+    rota_scheduler *scheduler = new_scheduler(&(rota_policy){.min_concurrency = size,
+                                                             .max_concurrency = size,
+                                                             .max_threads = size,
+                                                             .max_fibers = size,
+                                                             .stack_size = MIB});
     for (unsigned i = 0; i < size; i++)
       launch_task(run_low, &crowd, OPTIONS(.executor = rota_scheduler_executor(scheduler)));
     finish_scheduler(scheduler);
@@ -170,7 +172,7 @@ int main(int argc, char **argv) {
       TEST_BY(coroutine_among_hidden_forks_is_not_overflowed, second_half),
       TEST_BY_EACH_INLINE_WAY(work_stays_inline_with_over_a_quarter_or_1_mib_left),
       TEST_BY_EACH_INLINE_WAY(work_moves_with_under_a_quarter_and_1_mib_left),
-      TEST_BY_EACH_INLINE_WAY(at_max_threads_work_runs_on_a_low_stack),
+      TEST_BY_EACH_INLINE_WAY(at_the_limit_on_stacks_work_runs_on_a_low_stack),
   };
   return RUN_TESTS(tests, argc, argv);
 }

@@ -33,3 +33,13 @@ void run_on_thread(rota_fn fn, void *arg) {
   if (CHECK_OK(uv_thread_create(&thread, fn, arg)))
     CHECK_OK(uv_thread_join(&thread));
 }
+
+int64_t this_stack(void) {
+  return 1 + rota_context_id(rota_context_current());
+}
+
+bool *stack_flag(void) {
+  static bool flags[1 << 20];
+  size_t index = (size_t)this_stack();
+  return &flags[CHECK(index < COUNT_OF(flags)) ? index : 0];
+}

@@ -1,6 +1,7 @@
 /* The library's scheduler.c as the tests have it: each new scheduler gets the kind under test. */
 #include "tests/support/kind.h"
 
+#include "runtime/context/fiber.h"
 #include "runtime/scheduler/scheduler.h"
 
 #define rota_scheduler_create create_as_given
@@ -32,4 +33,9 @@ int rota__scheduler_create(rota_scheduler **out, const rota_policy *policy, uint
                            uint64_t float_mode) {
   rota_policy copy;
   return create_counted_as_given(out, with_kind(policy, &copy), count, float_mode);
+}
+
+uintptr_t fiber_stack_end(void) {
+  const struct fiber *fiber = rota__here.strand ? strand_fiber(rota__here.strand) : NULL;
+  return fiber ? fiber->stack.lowest : 0;
 }

@@ -10,4 +10,12 @@ static inline rota_kind kind_under_test(void) {
   return getenv("ROTA_TEST_ON_FIBERS") ? ROTA_FIBERS : ROTA_THREADS;
 }
 
+/* How many threads this many waiting tasks keep to themselves. */
+static inline unsigned threads_of_waiters(unsigned waiters) {
+  return kind_under_test() == ROTA_THREADS ? waiters : 0;
+}
+
+/* The lowest address of the caller's stack, if that is a fiber's. Otherwise 0. */
+ROTA_API uintptr_t fiber_stack_end(void);
+
 #endif

@@ -122,6 +122,11 @@ int return_arg(void *result);
 
 void run_on_thread(rota_fn fn, void *arg); /* a new one, and joins it */
 
+/* The caller's stack, which is its thread's or its fiber's: a number above 0, and a flag that
+ * starts clear. Work that runs inline shares both with the task under it. */
+int64_t this_stack(void);
+bool *stack_flag(void);
+
 /* Records of what ran (record.c). They order no memory, so they hide no race. */
 
 /* How many are between enter and leave, and the most there have been. */

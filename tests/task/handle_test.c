@@ -159,13 +159,13 @@ static void done_has_run_once_with_the_result_when_a_wait_returns(void **state) 
 }
 
 struct slow_done {
-  uv_thread_t thread;
+  int64_t stack;
   struct gate entered, released;
 };
 
 static void linger_in_done(int result, void *arg) {
   struct slow_done *slow = arg;
-  CHECK(is_this_thread(slow->thread));
+  CHECK(slow->stack == this_stack());
   gate_open(&slow->entered);
   gate_wait(&slow->released);
   log_done(result, NULL);
@@ -174,7 +174,7 @@ static void linger_in_done(int result, void *arg) {
 static void done_runs_where_the_task_ran_before_waiters_and_continuations(void **state) {
   (void)state;
   struct slow_done slow = {0};
-  rota_task *task = start_task(note_thread, &slow, OPTIONS(.done = linger_in_done));
+  rota_task *task = start_task(note_stack, &slow, OPTIONS(.done = linger_in_done));
   gate_wait(&slow.entered);
   rota_task *next = continue_task(task, log_word_after, "next", NULL);
   CHECK_EQUAL(rota_task_wait(task, 10, NULL), ROTA_ETIMEDOUT);

@@ -104,7 +104,7 @@ static void owner_that_had_to_be_fenced_takes_longer_to_hide_again(void **state)
 }
 
 struct helping {
-  uv_thread_t joiner;
+  int64_t joiner;
   struct gate is_hidden, was_helped;
 };
 
@@ -123,7 +123,7 @@ static int await_help(void *arg) {
 
 static int help_and_hide(void *arg) {
   struct helping *helping = arg;
-  CHECK(is_this_thread(helping->joiner));
+  CHECK(helping->joiner == this_stack());
   start_hiding();
   gate_open(&helping->was_helped);
   return 0;
@@ -146,7 +146,7 @@ static int join_and_help(void *helping) {
 
 static void joiner_takes_one_from_a_thief_that_does_not_answer(void **state) {
   (void)state;
-  struct helping helping = {.joiner = uv_thread_self()};
+  struct helping helping = {.joiner = this_stack()};
   CHECK_OK(rota_invoke(join_and_help, &helping, return_arg, NULL));
 }
 

@@ -76,9 +76,9 @@ static void halves_run_at_the_same_time_when_a_slot_is_free(void **state) {
 
 static void fork_that_nobody_stole_is_two_calls(void **state) {
   (void)state;
-  uv_thread_t a, b;
-  CHECK_OK(rota_invoke(note_thread, &a, note_thread, &b));
-  CHECK(is_this_thread(a) && is_this_thread(b));
+  int64_t a, b;
+  CHECK_OK(rota_invoke(note_stack, &a, note_stack, &b));
+  CHECK(a == this_stack() && b == this_stack());
   CHECK_OK(rota_invoke(log_word, "a", log_word, "b"));
   CHECK_LOG("a b");
 }
@@ -169,16 +169,16 @@ static void join_runs_no_task_that_a_half_left_behind(void **state) {
 
 static void outside_caller_works_on_its_fork_when_it_can_have_a_slot(void **state) {
   (void)state;
-  uv_thread_t first;
-  CHECK_OK(rota_invoke(note_thread, &first, return_arg, NULL));
-  CHECK(is_this_thread(first));
+  int64_t first;
+  CHECK_OK(rota_invoke(note_stack, &first, return_arg, NULL));
+  CHECK(first == this_stack());
 }
 
 static void check_that_workers_run_both_halves(void *unused) {
   (void)unused;
-  uv_thread_t a, b;
-  CHECK_OK(rota_invoke(note_thread, &a, note_thread, &b));
-  CHECK(!is_this_thread(a) && !is_this_thread(b));
+  int64_t a, b;
+  CHECK_OK(rota_invoke(note_stack, &a, note_stack, &b));
+  CHECK(a != this_stack() && b != this_stack());
 }
 
 static void outside_caller_leaves_it_to_workers_whose_threads_are_special(void **state) {

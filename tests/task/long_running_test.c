@@ -42,9 +42,9 @@ static void tasks_run_side_by_side_and_leave_the_slot_to_others(void **state) {
 
 static void task_is_never_run_inline(void **state) {
   (void)state;
-  uv_thread_t thread;
-  CHECK_OK(join_task(start_task(note_thread, &thread, &long_running)));
-  CHECK(!is_this_thread(thread));
+  int64_t stack;
+  CHECK_OK(join_task(start_task(note_stack, &stack, &long_running)));
+  CHECK(stack != this_stack());
 }
 
 static int use_the_scheduler(void *scheduler) {

@@ -111,25 +111,25 @@ static void untimed_wait_runs_the_awaited_task_inline_and_no_other(void **state)
   CHECK_OK(join_task(tasks[2]));
   CHECK_LOG("c");
 
-  uv_thread_t thread;
-  CHECK_OK(join_task(start_task(note_thread, &thread, NULL)));
-  CHECK(is_this_thread(thread));
+  int64_t stack;
+  CHECK_OK(join_task(start_task(note_stack, &stack, NULL)));
+  CHECK(stack == this_stack());
 }
 
 static void timed_wait_runs_nothing_inline(void **state) {
   (void)state;
-  uv_thread_t thread;
-  rota_task *task = start_task(note_thread, &thread, NULL);
+  int64_t stack;
+  rota_task *task = start_task(note_stack, &stack, NULL);
   CHECK(!has_ended(task));
   CHECK_OK(await_task(task));
-  CHECK(!is_this_thread(thread));
+  CHECK(stack != this_stack());
 }
 
 static void task_in_a_fifo_is_never_run_inline(void **state) {
   (void)state;
-  uv_thread_t thread;
-  CHECK_OK(join_task(start_task(note_thread, &thread, OPTIONS(.flags = ROTA_TASK_FAIR))));
-  CHECK(!is_this_thread(thread));
+  int64_t stack;
+  CHECK_OK(join_task(start_task(note_stack, &stack, OPTIONS(.flags = ROTA_TASK_FAIR))));
+  CHECK(stack != this_stack());
 }
 
 static int check_fresh_start(void *scheduler) {

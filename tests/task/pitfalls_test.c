@@ -99,6 +99,7 @@ static void many_waits_for_another_scheduler_keep_stacks_and_threads_bounded(voi
   rota_scheduler *other = new_scheduler(&(rota_policy){.stack_size = 256 << 10});
   rota_policy policy = {.stack_size = 256 << 10,
                         .max_threads = MOST_THREADS,
+                        .max_fibers = MOST_THREADS,
                         .on_thread_start = count_thread_in,
                         .on_thread_stop = count_thread_out,
                         .thread_arg = &threads};

@@ -181,18 +181,18 @@ static void wait_runs_no_task_of_another_scope(void **state) {
 
 static void owner_runs_its_own_tasks_inline_even_from_under_others(void **state) {
   (void)state;
-  uv_thread_t threads[2];
+  int64_t stacks[2];
   struct latch strangers = {0};
   rota_scope scope;
   rota_scope_init(&scope, NULL);
-  for (size_t i = 0; i < COUNT_OF(threads); i++) {
-    rota_scope_spawn(&scope, note_thread, &threads[i]);
+  for (size_t i = 0; i < COUNT_OF(stacks); i++) {
+    rota_scope_spawn(&scope, note_stack, &stacks[i]);
     launch_task(stranger, &strangers, NULL);
   }
   CHECK_OK(rota_scope_wait(&scope));
-  CHECK(is_this_thread(threads[0]) && is_this_thread(threads[1]));
+  CHECK(stacks[0] == this_stack() && stacks[1] == this_stack());
   CHECK_EQUAL(latch_count(&strangers), 0);
-  await_arrivals(&strangers, COUNT_OF(threads));
+  await_arrivals(&strangers, COUNT_OF(stacks));
 }
 
 static void run_two_tasks_that_meet(void *unused) {

@@ -114,8 +114,8 @@ int wait_for_task(void *task) {
   return result_of(task);
 }
 
-int note_thread(void *thread) {
-  *(uv_thread_t *)thread = uv_thread_self();
+int note_stack(void *stack) {
+  *(int64_t *)stack = this_stack();
   return 0;
 }
 
@@ -132,11 +132,6 @@ int add_one(int result, void *unused) {
 int must_not_continue(int result, void *unused) {
   (void)result;
   return must_not_run(unused);
-}
-
-bool is_this_thread(uv_thread_t thread) {
-  uv_thread_t self = uv_thread_self();
-  return uv_thread_equal(&self, &thread);
 }
 
 static struct order_log program_log;
@@ -198,8 +193,6 @@ void let_go(struct holder *holder) {
   gate_open(&holder->released);
   CHECK_OK(await_task(holder->task));
 }
-
-_Thread_local bool only_awaited_work;
 
 int stranger(void *latch) {
   CHECK(!only_awaited_work);

@@ -37,12 +37,10 @@ int must_not_run(void *unused);
 int meet(void *latch); /* arrives and waits, with its slot, for a second arrival */
 int pass_gate(void *gate);
 int wait_for_task(void *task);         /* returns its result */
-int note_thread(void *thread);         /* a uv_thread_t */
+int note_stack(void *stack);           /* stores this_stack() */
 int report_cancellation(void *unused); /* returns rota_is_canceled() */
 int add_one(int result, void *unused);
 int must_not_continue(int result, void *unused);
-
-bool is_this_thread(uv_thread_t thread);
 
 /* One log for the program. CHECK_LOG compares and clears it. */
 int log_word(void *word);
@@ -70,8 +68,8 @@ struct holder {
 void hold(struct holder *holder, rota_executor *executor);
 void let_go(struct holder *holder); /* and waits for it to end */
 
-/* While this is set on a thread, `stranger` fails if it runs there. */
-extern _Thread_local bool only_awaited_work;
+/* While this is set on a stack, `stranger` fails if it runs there. */
+#define only_awaited_work (*stack_flag())
 int stranger(void *latch);
 
 /* Entries that run a test inside a task with a handle: of the fixture's scheduler, or of another
