@@ -6,6 +6,8 @@ foreach name : [
   'eventfd',
   'free',
   'malloc',
+  'mmap64',
+  'munmap',
   'pthread_setschedparam',
   'reallocarray',
   'sched_setaffinity',

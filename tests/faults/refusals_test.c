@@ -70,6 +70,8 @@ static void run_trial(void *arg) {
 }
 
 static void refuse_each_in_turn(enum resource resource, uint64_t duration_ms) {
+  if (resource == STACKS && kind_under_test() != ROTA_FIBERS)
+    skip();
   struct trial *trial =
       mmap(NULL, sizeof *trial, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   assert_true(trial != MAP_FAILED);
@@ -85,7 +87,8 @@ static void refuse_each_in_turn(enum resource resource, uint64_t duration_ms) {
         run_trial(trial);
       trial->number++;
     } while (trial->was_refused);
-    assert_true(trial->number > 1); /* or the seam is not in use */
+    /* Or the seam is not in use. But a thread may do a tour's work with no worker's help. */
+    assert_true(trial->number > 1 || (resource == STACKS && !trial->in_a_task));
     refused += trial->number - 1;
   }
   print_message("%zu trials\n", refused);
@@ -98,6 +101,8 @@ static void refuse_each_in_turn(enum resource resource, uint64_t duration_ms) {
     refuse_each_in_turn(resource, duration_ms);                                                    \
   }
 REFUSAL_TEST(memory_may_run_out_for_a_while_at_any_point, MEMORY, A_WHILE_MS)
+REFUSAL_TEST(any_mapping_of_stacks_may_be_refused, STACKS, 0)
+REFUSAL_TEST(stacks_may_run_out_for_a_while_at_any_point, STACKS, 15)
 REFUSAL_TEST(any_thread_may_be_refused, THREADS, 0)
 /* Long enough to refuse the first retry too. */
 REFUSAL_TEST(threads_may_run_out_for_a_while_at_any_point, THREADS, 15)
@@ -232,6 +237,8 @@ int main(int argc, char **argv) {
       TEST(memory_may_run_out_for_a_while_at_any_point),
       TEST(one_of_a_few_threads_needs_no_memory_for_calls_that_cannot_fail),
       TEST(one_of_many_threads_waits_for_the_memory_of_its_record),
+      TEST(any_mapping_of_stacks_may_be_refused),
+      TEST(stacks_may_run_out_for_a_while_at_any_point),
       TEST(any_thread_may_be_refused),
       TEST(threads_may_run_out_for_a_while_at_any_point),
       TEST(any_libuv_object_may_be_refused),

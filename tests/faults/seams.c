@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 static struct plan {
@@ -92,6 +93,19 @@ SEAM(void, free, void *block) {
   if (block)
     swap(block, block, NULL); /* it is not there if the C library allocated it */
   __real_free(block);
+}
+
+/* This is mmap's name in a build with 64-bit offsets. */
+SEAM(void *, mmap64, void *start, size_t size, int access, int flags, int file, off64_t offset) {
+  if (flags & MAP_STACK && refuses(STACKS, ENOMEM))
+    return MAP_FAILED;
+  void *mapping = __real_mmap64(start, size, access, flags, file, offset);
+  return flags & MAP_STACK ? remember(mapping) : mapping;
+}
+
+SEAM(int, munmap, void *start, size_t size) {
+  swap(start, start, NULL);
+  return __real_munmap(start, size);
 }
 
 SEAM(int, uv_thread_create_ex, uv_thread_t *thread, const uv_thread_options_t *options,

@@ -1,7 +1,9 @@
 /* Tours of schedulers, groups, waits and the calls that watch them. */
 #include "tests/soak/tour.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 static void fill_scheduler(struct tour *tour, rota_scheduler *scheduler) {
   for (size_t i = 0; i < tour->size; i++) {
@@ -164,6 +166,45 @@ void tour_contexts(struct tour *tour) {
   for (size_t i = 0; i < started; i++)
     CHECK_OK(outcome_of(lockers[i]));
   CHECK_EQUAL(guarded.count, started * LOCKS_EACH);
+}
+
+struct crowd {
+  struct tour *tour;
+  rota_event *may_go;
+  atomic_size_t arrived;
+  rota_scope scope;
+};
+
+static int wait_in_a_crowd(void *arg) {
+  struct crowd *crowd = arg;
+  size_t number = crowd->arrived++;
+  pid_t thread = gettid();
+  int error_number = (int)number;
+  errno = error_number;
+  if (number % 3 == 0)
+    rota_sleep(number % 2);
+  if (number == crowd->tour->issued - 1)
+    rota_event_set(crowd->may_go);
+  /* Without memory a task runs inside its spawn, and the last cannot start meanwhile. */
+  (void)rota_event_wait(crowd->may_go, 1 + number % 5);
+  CHECK(errno == error_number && gettid() == thread);
+  return punch_task(&crowd->tour->tickets[number]);
+}
+
+void tour_crowds(struct tour *tour) {
+  rota_policy policy;
+  struct crowd crowd = {.tour = tour};
+  if (!OK(rota_current_get_policy(&policy)) || !OK(rota_event_create(&crowd.may_go)))
+    return;
+  size_t most = policy.kind == ROTA_FIBERS ? 500 : 8;
+  size_t count = tour->size < most ? tour->size : most;
+  for (size_t i = 0; i < count; i++)
+    (void)task_ticket(tour);
+  rota_scope_init(&crowd.scope, NULL);
+  for (size_t i = 0; i < count; i++)
+    rota_scope_spawn(&crowd.scope, wait_in_a_crowd, &crowd);
+  CHECK_OK(rota_scope_wait(&crowd.scope));
+  rota_event_release(crowd.may_go);
 }
 
 /* Other tours may be doing the same at once. */

@@ -1,8 +1,8 @@
 /* Usage: soak DURATION [SEED], where DURATION is minutes (20 or 20m) or seconds (3s).
  *
- * Drivers run random tours at once, on schedulers that last for the whole run, while other threads
- * compete for the CPUs. The main thread is the watchdog, and samples the memory in use. A seed
- * repeats each driver's choices, though not the timing. */
+ * Drivers run random tours at once, on schedulers of both kinds that last for the whole run, while
+ * other threads compete for the CPUs. The main thread is the watchdog, and samples the memory in
+ * use. A seed repeats each driver's choices, though not the timing. */
 #include "tests/soak/tour.h"
 
 #include <inttypes.h>
@@ -150,6 +150,7 @@ static void soak(uint64_t duration_ms) {
   for (size_t i = 0; i < SCHEDULERS; i++) {
     rota_policy policy = random_policy(&rng);
     policy.priority = ROTA_PRIORITY_NORMAL; /* or the seed would decide how much gets done */
+    policy.kind = i % 2 ? ROTA_THREADS : ROTA_FIBERS;
     require(rota_scheduler_create(&schedulers[i], &policy) == 0, "no scheduler");
   }
   uv_thread_t hogs[MOST_HOGS];

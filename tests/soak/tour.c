@@ -9,7 +9,7 @@ const struct route routes[] = {
     {"timers", tour_timers},         {"tokens", tour_tokens},
     {"executors", tour_executors},   {"loops", tour_loops},
     {"algorithms", tour_algorithms}, {"channels", tour_channels},
-    {"pipelines", tour_pipelines},
+    {"pipelines", tour_pipelines},   {"crowds", tour_crowds},
 };
 const size_t route_count = COUNT_OF(routes);
 
@@ -85,6 +85,7 @@ rota_policy random_policy(struct rng *rng) {
   rota_policy policy = {.name = "tour"};
   policy.max_concurrency = (unsigned)rng_below(rng, 5);
   policy.min_concurrency = (unsigned)rng_below(rng, policy.max_concurrency + 1);
+  policy.kind = (rota_kind)rng_below(rng, 2);
   policy.protocol = (rota_protocol)rng_below(rng, 2);
   policy.spin = (rota_spin)rng_below(rng, 3);
   policy.retire_after_ms = rng_below(rng, 3);

@@ -63,6 +63,7 @@ void tour_schedulers(struct tour *tour);
 void tour_groups(struct tour *tour);
 void tour_events(struct tour *tour);
 void tour_contexts(struct tour *tour);
+void tour_crowds(struct tour *tour);
 void tour_observers(struct tour *tour);
 void tour_forks(struct tour *tour);
 void tour_handles(struct tour *tour);
