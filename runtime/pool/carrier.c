@@ -402,7 +402,9 @@ bool rota__fiber_park(struct waiter *waiter, uint64_t deadline, struct wait_reas
 void rota__fiber_defer(struct carrier *carrier, uint64_t starts, uint64_t until) {
   struct fiber *fiber = strand_fiber(rota__here.strand);
   struct deferral deferral;
-  if (starts == 0 && !until) {
+  const struct deferral *first = first_deferral(carrier);
+  /* It must not pass those that yielded before it. */
+  if (starts == 0 && !until && (!first || first->until)) {
     collect(carrier);
     ready_add(&carrier->ready, fiber);
   } else {
