@@ -191,6 +191,28 @@ static enum step start_tasks(struct carrier *carrier) {
                                                                                : STEP_RUN;
 }
 
+/* The thread has been lent a CPU for a resident that holds a mutex, so those go first. The pause
+ * between two looks lets the others run too, and keeps the cost of a long queue low. */
+static NOINLINE void put_holders_first(struct carrier *carrier) {
+  if (carrier->choices_until_look > 0) {
+    carrier->choices_until_look--;
+    return;
+  }
+  struct ready others = {0};
+  unsigned holders = 0, count = 0;
+  struct inbox_link *link = load_relaxed(&carrier->ready.first);
+  store_relaxed(&carrier->ready.first, NULL);
+  for (struct inbox_link *next; link; link = next, count++) {
+    next = link->next;
+    bool is_holder = linked_fiber(link)->strand.mutexes_held > 0;
+    ready_add(is_holder ? &carrier->ready : &others, linked_fiber(link));
+    holders += is_holder;
+  }
+  if (count > holders)
+    ready_append(&carrier->ready, load_relaxed(&others.first), others.last);
+  carrier->choices_until_look = holders + count / 8;
+}
+
 static NOINLINE enum step choose_slowly(struct carrier *carrier, uint32_t signals) {
   if (!carrier_has_runnable(carrier))
     return start_tasks(carrier);
@@ -202,6 +224,8 @@ static NOINLINE enum step choose_slowly(struct carrier *carrier, uint32_t signal
   while ((first = first_deferral(carrier)) && carrier->started >= first->until_started &&
          is_over(carrier, first))
     end_deferral(carrier, first);
+  if (load_relaxed(&carrier->seat->thread->loans) > 0)
+    put_holders_first(carrier);
   carrier->starts_next = !carrier->starts_next || !load_relaxed(&carrier->ready.first);
   return first && carrier->started < first->until_started && carrier->starts_next
              ? start_tasks(carrier)
@@ -212,7 +236,8 @@ static NOINLINE enum step choose_slowly(struct carrier *carrier, uint32_t signal
 static inline enum step choose(struct carrier *carrier) {
   collect(carrier);
   uint32_t signals = load_relaxed(&carrier->seat->pool->signals) & ~SIGNAL_FOR_LONG_TASKS;
-  if (unlikely(signals | load_relaxed(&carrier->deferring_count)))
+  if (unlikely(signals | load_relaxed(&carrier->deferring_count) |
+               load_relaxed(&carrier->seat->thread->loans)))
     return choose_slowly(carrier, signals);
   return load_relaxed(&carrier->ready.first) ? STEP_RESUME : start_tasks(carrier);
 }

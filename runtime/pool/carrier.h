@@ -59,6 +59,7 @@ struct carrier {
 
   uint64_t slice_ends;         /* 0 until another thread wants the slot */
   struct list lenders;         /* residents that wait for a mutex whose holder they outrank */
+  unsigned choices_until_look; /* for ready residents that hold a mutex, during a loan */
   _Atomic bool is_passed_over; /* the monitor sets it: the running task should give way */
 
   struct spreading {
