@@ -25,6 +25,7 @@ enum waiter_phase {
 struct lock_holder {
   struct os_thread_ref thread; /* an id of 0: the wait is for no mutex */
   bool is_outranked;           /* by the waiter */
+  bool is_suspended;           /* a fiber that waits, so its thread says nothing about it */
   /* A mutex can change hands while the waiter sleeps. The monitor calls this with the waiter's rank
    * and its pool's lock, which keeps it in its wait. */
   void (*refresh)(struct lock_holder *holder, int rank);

@@ -118,7 +118,8 @@ static void take_sample(struct sample *sample, struct watch *watch, const struct
   /* Where some have woken, more may have. */
   watch->sleepers_to_sample = 4 * sample->woken;
   for (unsigned i = 0; i < sample->lock_holder_count; i++) {
-    bool runs = rota__os_thread_state(sample->lock_holders[i].thread) == THREAD_RUNNABLE;
+    bool runs = !sample->lock_holders[i].is_suspended &&
+                rota__os_thread_state(sample->lock_holders[i].thread) == THREAD_RUNNABLE;
     sample->lock_holder_runs |= runs && i == 0;
     sample->lent += runs && sample->lock_holders[i].is_outranked;
   }

@@ -84,7 +84,9 @@ static void settle_loan(struct mutex *mutex, struct strand *holder) {
 }
 
 static void note_holder(struct lock_holder *holder, uintptr_t marked_word, int rank) {
-  const struct thread *thread = strand_in(marked_word)->thread;
+  const struct strand *strand = strand_in(marked_word);
+  const struct thread *thread = strand->thread;
+  holder->is_suspended = strand->is_fiber && load_relaxed(&strand->waits_for);
   holder->thread = thread->os;
   holder->is_outranked = !(marked_word & MUTEX_RESERVED) && thread->rank < rank;
 }
