@@ -96,7 +96,7 @@ static void a_woken_task_waits_for_a_busy_holder_under_an_explicit_maximum(void 
 static void time_out_behind_a_holder(void *unused UNUSED) {
   schedule_many(scene.scheduler, 1, hold_busy);
   while (latch_count(&scene.started) == 0)
-    CHECK_EQUAL(rota_event_wait(scene.event, 1), ROTA_ETIMEDOUT);
+    CHECK_EQUAL(rota_event_wait(scene.ended, 1), ROTA_ETIMEDOUT);
   CHECK(gate_is_open(&scene.go));
 }
 
