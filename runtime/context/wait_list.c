@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+enum { PREFETCH_DISTANCE = 6 };
+
 bool rota__wait_list_lock_or_refuse(struct wait_list *list) {
   if (!thread_lock_or_refuse(&list->lock))
     return false;
@@ -19,11 +21,20 @@ static struct wait_node **find_line(struct wait_list *list, const struct waiter 
   return head;
 }
 
+static void leave_hint(const struct wait_node *node) {
+  const struct list *ahead = &node->line;
+  for (unsigned i = 0; i < PREFETCH_DISTANCE; i++)
+    ahead = ahead->prev;
+  store_relaxed(&container_of(ahead, struct wait_node, line)->waiter->to_prefetch, node->waiter);
+}
+
 void rota__wait_list_join_line(struct wait_list *list, struct wait_node *node) {
   struct wait_node **head = find_line(list, node->waiter);
   node->next_line = *head ? (*head)->next_line : NULL;
   if (*head)
     list_append(&(*head)->line, &node->line);
+  if (*head && !node->waiter->since)
+    leave_hint(node);
   /* One that was woken in vain gets its old place back. */
   if (!*head || (node->waiter->since && node->waiter->since < (*head)->waiter->since))
     *head = node;
@@ -43,6 +54,7 @@ static void take_out(struct wait_node **head, struct wait_node *node) {
 /* Takes out the head of a line. Returns its waiter, unless something else has claimed that. */
 static struct waiter *claim_head(struct wait_node **head) {
   struct wait_node *node = *head;
+  prefetch_later_waiter(node->waiter);
   take_out(head, node);
   return waiter_claim(node->waiter, node->outcome) ? node->waiter : NULL;
 }

@@ -54,6 +54,7 @@ void rota__waiter_wake(struct waiter *waiter) {
   for (struct waiter *next; waiter; waiter = next) {
     /* Waking may free the waiter, so read it first. */
     next = waiter->next_claimed;
+    prefetch_later_waiter(waiter);
     if (!waiter->strand) {
       *callbacks_end = waiter;
       callbacks_end = &waiter->next_claimed;

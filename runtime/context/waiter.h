@@ -58,6 +58,10 @@ struct waiter {
   uint64_t (*extend)(struct waiter *waiter);
   const struct lock_holder *holder; /* NULL unless it waits for a mutex */
 
+  /* A few places behind it in a long line; it may be gone. Each waiter is on a page of its own, so
+   * whoever wakes them all would otherwise wait for one miss after another. */
+  _Atomic(const struct waiter *) to_prefetch;
+
   /* The claimer's, until it wakes the waiter. */
   struct waiter *next_claimed;
   uint64_t reservation;
@@ -105,6 +109,15 @@ static inline void waiter_init(struct waiter *waiter, uint64_t deadline) {
   waiter->extend = NULL;
   waiter->holder = NULL;
   waiter->next_claimed = NULL;
+  atomic_init(&waiter->to_prefetch, NULL);
+}
+
+static inline void prefetch_later_waiter(const struct waiter *waiter) {
+  const struct waiter *later = load_relaxed(&waiter->to_prefetch);
+  if (later) {
+    prefetch_for_write(&later->outcome);
+    prefetch_for_write(&later->next_claimed);
+  }
 }
 
 static inline void waiter_init_callback(struct waiter *waiter,

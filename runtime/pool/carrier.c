@@ -33,6 +33,17 @@ struct lender {
   const struct lock_holder *holder;
 };
 
+/* With this many residents, their stacks have left the cache by the time that they run again. */
+enum { MOST_CACHED_RESIDENTS = 512, USUAL_FRAMES = 1024 };
+
+static inline void prefetch_fiber(const struct carrier *carrier, struct inbox_link *link) {
+  if (likely(carrier->residents <= MOST_CACHED_RESIDENTS) || !link)
+    return;
+  const char *end = (const char *)(linked_fiber(link) + 1);
+  for (size_t depth = CACHE_LINE; depth <= sizeof(struct fiber) + USUAL_FRAMES; depth += CACHE_LINE)
+    prefetch_for_write(end - depth);
+}
+
 /* Spare fibers. */
 
 void rota__carrier_shed_spares(struct carrier *carrier, unsigned kept) {
@@ -69,6 +80,7 @@ static struct fiber *take_spare(struct carrier *carrier) {
   struct fiber *fiber = linked_fiber(carrier->spares);
   carrier->spares = fiber->link.next;
   carrier->spare_count--;
+  prefetch_fiber(carrier, carrier->spares);
   fiber->strand.thread = carrier->seat->thread;
   store_relaxed(&fiber->thread_id, fiber->strand.thread->os.id);
   return fiber;
@@ -264,6 +276,7 @@ static NOINLINE struct fiber *find_fiber_slowly(struct carrier *carrier, enum st
 static inline struct os_stack *head_for(struct carrier *carrier, enum step step) {
   struct fiber *fiber =
       likely(step == STEP_RESUME) ? ready_take(&carrier->ready) : find_fiber_slowly(carrier, step);
+  prefetch_fiber(carrier, load_relaxed(&carrier->ready.first));
   rota__here.strand = fiber ? &fiber->strand : &carrier->seat->thread->strand;
   return fiber ? &fiber->stack : &carrier->own_stack;
 }
