@@ -36,7 +36,8 @@ void rota__wait_list_join_line(struct wait_list *list, struct wait_node *node) {
   if (*head && !node->waiter->since)
     leave_hint(node);
   /* One that was woken in vain gets its old place back. */
-  if (!*head || (node->waiter->since && node->waiter->since < (*head)->waiter->since))
+  if (!*head || (node->waiter->since &&
+                 node->waiter->since < (*head)->waiter->since + node->waiter->looks_soon))
     *head = node;
 }
 
@@ -124,13 +125,32 @@ void rota__fair_list_reserve(struct fair_list *list, struct waiter *waiter) {
   atomic_store(&list->reserved_until, waiter->reservation);
 }
 
+/* If a fiber of the caller's thread is waiting, moves the other lines whose head looks soon from
+ * `lines` to `end`. Returns the new end. */
+static struct wait_node **leave_to_themselves(struct wait_node **lines, struct wait_node **end) {
+  const struct strand *waker = rota__here.strand;
+  const struct wait_node *own = waker && waker->is_fiber ? *lines : NULL;
+  while (own && own->waiter->runs_in != waker->thread)
+    own = own->next_line;
+  for (struct wait_node *line; own && (line = *lines);) {
+    if (line != own && line->waiter->looks_soon && line->waiter->rank <= own->waiter->rank) {
+      *lines = line->next_line;
+      *end = line;
+      end = &line->next_line;
+    } else {
+      lines = &line->next_line;
+    }
+  }
+  return end;
+}
+
 /* Once one waiter can run, only those of higher priority are woken as well: the kernel may keep a
  * thread of low priority waiting for seconds. */
 struct waiter *rota__fair_list_claim(struct fair_list *list) {
   struct waiter *claimed = NULL;
   struct waiter **end = &claimed;
   struct wait_node *unserved = list->waiters.first;
-  struct wait_node **served_end = &list->waiters.first;
+  struct wait_node **served_end = leave_to_themselves(&unserved, &list->waiters.first);
   int rank = INT_MIN;
   for (struct wait_node **head = oldest_line(&unserved); *head;
        head = first_line_above(&unserved, rank)) {

@@ -49,6 +49,7 @@ struct waiter {
   /* See fair_list. */
   uint64_t since;    /* when it began to compete for something */
   bool is_overtaken; /* it had done so for OVERTAKEN_AFTER before this sleep */
+  bool looks_soon;   /* its deadline is no further off than that, and it will then try again */
 
   /* The strand's own. */
   uint64_t deadline;
@@ -65,6 +66,7 @@ struct waiter {
   /* The claimer's, until it wakes the waiter. */
   struct waiter *next_claimed;
   uint64_t reservation;
+  bool was_woken_by_sibling;
 };
 
 /* The way up to the pool in which a thread is seated. */
@@ -104,7 +106,7 @@ static inline void waiter_init(struct waiter *waiter, uint64_t deadline) {
   waiter->runs_in = rota__here.slot ? thread_runs_in(strand->thread) : NULL;
   waiter->rank = strand->thread->rank;
   waiter->since = waiter->reservation = 0;
-  waiter->is_overtaken = waiter->spins = false;
+  waiter->was_woken_by_sibling = waiter->is_overtaken = waiter->looks_soon = waiter->spins = false;
   waiter->deadline = deadline;
   waiter->extend = NULL;
   waiter->holder = NULL;
@@ -155,6 +157,7 @@ static inline bool wake_sibling(struct waiter *waiter) {
     return false;
   if (load_relaxed(&waiter->phase) == WAITER_SUSPENDED)
     ready_add(strand->thread->ready, strand_fiber(strand));
+  waiter->was_woken_by_sibling = true;
   store_relaxed(&waiter->phase, WAITER_WOKEN);
   return true;
 }

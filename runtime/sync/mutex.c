@@ -162,12 +162,18 @@ static NOINLINE int lock_slowly(struct mutex *mutex, uint64_t timeout_ms) {
   uint64_t since = strand_time(rota__here.strand);
   uint64_t deadline = deadline_after(timeout_ms);
   bool is_late = false;
-  while (!attempt.has_succeeded && !is_late && !rota__wait_briefly(take_if_free, &attempt)) {
+  bool looks_soon = false;
+  while (!attempt.has_succeeded && !is_late &&
+         (looks_soon || !rota__wait_briefly(take_if_free, &attempt))) {
     struct waiter waiter;
     struct wait_node node = {&mutex->list.waiters, must_wait_for_unlock, &attempt, .outcome = 0};
-    waiter_init(&waiter, deadline);
+    waiter_init(&waiter, looks_soon ? earlier(deadline, uv_hrtime() + OVERTAKEN_AFTER) : deadline);
     waiter_compete(&waiter, since);
-    (void)rota__wait_on(&waiter, &node, 1, (struct wait_reason){"mutex", mutex});
+    waiter.looks_soon = looks_soon;
+    int outcome = rota__wait_on(&waiter, &node, 1, (struct wait_reason){"mutex", mutex});
+    /* Fibers of one thread pass a mutex round faster than another thread can be told. One that it
+     * has told in vain is left alone for a moment, and then tries by itself. */
+    looks_soon = outcome == 0 && waiter.strand->is_fiber && !waiter.was_woken_by_sibling;
     attempt.mark = MUTEX_MARKED;
     is_late = deadline != NEVER && uv_hrtime() >= deadline;
     if (!attempt.has_succeeded && (waiter.reservation || is_late))
