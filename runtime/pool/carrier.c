@@ -107,6 +107,9 @@ static NOINLINE void move_in(struct carrier *carrier, struct resident *task) {
     group_retain(group, 1);
     atomic_fetch_add(&group->residents, 1);
   }
+  if (seat->detour.was_interrupted)
+    task->interrupted = &seat->pool->interrupted[seat->detour.from];
+  seat->detour.was_interrupted = false;
   rota__search_leave_task(seat);
   carrier->started++;
   count_residents(carrier, 1);
@@ -117,6 +120,8 @@ enum step rota__carrier_task_ended(struct carrier *carrier) {
   if (task->has_moved_in) {
     task->has_moved_in = false;
     store_relaxed(&carrier->seat->runs_resident, false);
+    if (task->interrupted)
+      atomic_fetch_sub(task->interrupted, 1);
     if (task->visit.group) {
       atomic_fetch_sub(&task->visit.group->residents, 1);
       rota__visit_move(&task->visit, NULL);

@@ -30,7 +30,8 @@ enum step {
 /* What a task needs in case it becomes a resident. It lies on the task's fiber. */
 struct resident {
   bool has_moved_in;
-  struct visit visit; /* the reference and the place that it has of its group */
+  _Atomic unsigned *interrupted; /* the count of the pool's that it is in, if any */
+  struct visit visit;            /* the reference and the place that it has of its group */
 };
 
 /* Its thread's, unless a field says otherwise. All zeros for a worker of the other kind. */

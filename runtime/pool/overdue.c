@@ -87,7 +87,7 @@ uint32_t rota__overdue_flag(struct pool *pool, struct fairness *fairness,
     if (!rota__fairness_affords_thread(fairness, backlog, atomic_load(&pool->interrupted[backlog]),
                                        facts.slots, facts.now))
       room_for &= ~SIGNAL_OVERDUE(backlog);
-  if (pool->set_aside > 0)
+  if (pool->set_aside > 0 || atomic_load(&pool->fibers_set_aside) > 0)
     overdue = room_for;
 
   facts.has_overdue = overdue;

@@ -121,6 +121,7 @@ struct pool {
   _Atomic unsigned waiters;   /* its threads that wait, and have no slot to give up */
   _Atomic int64_t holds;      /* accepted work that is in no queue, not counting what seats have */
   _Atomic unsigned residents; /* roughly, but 0 only if there are none; see carrier.h */
+  _Atomic unsigned fibers_set_aside;      /* that have given way, and not yet gone on */
   _Atomic unsigned interrupted[BACKLOGS]; /* see rota__fairness_affords_thread */
 
   /* The exchange with the market. */

@@ -262,6 +262,15 @@ bool rota__slots_ready_is_overdue(const struct pool *pool) {
          seat_of(ready->next)->ready_at < load_relaxed(&pool->rotation.overdue_before);
 }
 
+void rota__seat_interrupt(struct seat *seat) {
+  struct pool *pool = seat->pool;
+  (void)pool_take_signal(pool, SIGNAL_CATCH_UP & ~pool->room_for);
+  if (seat->detour.from != BACKLOGS && !seat->detour.was_interrupted) {
+    seat->detour.was_interrupted = true;
+    atomic_fetch_add(&pool->interrupted[seat->detour.from], 1);
+  }
+}
+
 bool rota__seat_give_way(struct seat *seat) {
   struct pool *pool = seat->pool;
   const struct slot_counts *counts = &pool->counts;
@@ -275,11 +284,7 @@ bool rota__seat_give_way(struct seat *seat) {
     if (is_searched(pool) || counts->in_hook > 0)
       return false; /* a worker is on its way already */
   }
-  (void)pool_take_signal(pool, SIGNAL_CATCH_UP & ~pool->room_for);
-  if (seat->detour.from != BACKLOGS && !seat->detour.was_interrupted) {
-    seat->detour.was_interrupted = true;
-    atomic_fetch_add(&pool->interrupted[seat->detour.from], 1);
-  }
+  rota__seat_interrupt(seat);
   seat->is_set_aside = true;
   pool->set_aside++;
   rota__seat_requeue(seat);

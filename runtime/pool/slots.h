@@ -49,6 +49,8 @@ bool rota__seat_yield(struct seat *seat);
 void rota__seat_requeue(struct seat *seat);
 /* The same, in the middle of a piece of work, and only if somebody has a better claim. */
 bool rota__seat_give_way(struct seat *seat);
+/* For any task that gives way: only work that is worth a stack of its own may take its place. */
+void rota__seat_interrupt(struct seat *seat);
 /* Idle to leaving. */
 void rota__seat_retire(struct seat *seat);
 /* Leaving to vacant; or for a guest, visiting or holding a slot. */

@@ -154,8 +154,13 @@ static bool give_way_to_fibers(struct carrier *carrier) {
   if (!has_overdue && !load_relaxed(&carrier->is_passed_over))
     return false;
   store_relaxed(&carrier->is_passed_over, false);
+  lock(&pool->lock);
+  rota__seat_interrupt(seat);
+  atomic_fetch_add(&pool->fibers_set_aside, 1);
+  rota__pool_dispatch_and_unlock(pool);
   /* It has had a tick or more, so the others get a third. */
   rota__fiber_defer(carrier, 0, uv_hrtime() + TICK / 2);
+  atomic_fetch_sub(&pool->fibers_set_aside, 1);
   return true;
 }
 

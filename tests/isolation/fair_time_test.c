@@ -249,6 +249,14 @@ static void tasks_that_restart_themselves_give_way_to_a_woken_task(void **state 
   assert_gives_way_to_a_woken_task(run_local_chain);
 }
 
+static void queue_many_loops(void *unused UNUSED) {
+  schedule_many(scene.scheduler, 100, run_loop);
+}
+
+static void many_loops_give_way_to_a_woken_task(void **state UNUSED) {
+  assert_gives_way_to_a_woken_task(queue_many_loops);
+}
+
 static void sleep_often(void *unused) {
   unsigned late = 0;
   while (steps == 0)
@@ -384,6 +392,7 @@ int main(int argc, char **argv) {
       ON_CPUS(a_pipeline_gives_way_to_a_woken_task, 1),
       ON_CPUS(a_fork_tree_gives_way_to_a_woken_task, 1),
       ON_CPUS(tasks_that_restart_themselves_give_way_to_a_woken_task, 1),
+      ON_CPUS(many_loops_give_way_to_a_woken_task, 1),
       ON_CPUS(a_loop_gives_way_when_a_sleep_ends, 1),
       ON_CPUS(a_fork_tree_gives_way_when_a_sleep_ends, 1),
       ON_CPUS(tasks_that_wake_each_other_give_way_when_a_sleep_ends, 1),
