@@ -13,6 +13,7 @@ static void stall_at_max_threads(void) {
   uint64_t start = now_ms();
   rota_event_reset(scene.event);
   schedule_many(scene.scheduler, MAX_THREADS + 1, wait_for_event);
+  eventually(stats_of(scene.scheduler).blocked == MAX_THREADS);
   assert_int_equal(rota_scheduler_schedule(scene.scheduler, set_event, scene.event), 0);
   eventually(
       reports_take(ROTA_ETHREAD, kind_under_test() == ROTA_FIBERS ? "max_fibers" : "max_threads"));
