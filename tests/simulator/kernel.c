@@ -15,7 +15,7 @@
 #define WAKE_COST (2 * MICROSECOND)
 #define MOST_OWED MICROSECOND
 
-enum { MOST_THREADS = 30000, KEY_BUCKETS = 4093, GUARD_SIZE = 64 * 1024 };
+enum { KEY_BUCKETS = 4093, GUARD_SIZE = 64 * 1024 };
 
 struct kernel kernel;
 

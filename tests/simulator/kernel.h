@@ -13,7 +13,7 @@
 /* The manual's 100 ms, less the time that the monitor may take to look. */
 #define REALLY_STUCK (90 * MILLISECOND)
 
-enum { SIM_STACK_SIZE = 512 * 1024, NORMAL_WEIGHT = 1024 };
+enum { MOST_THREADS = 30000, SIM_STACK_SIZE = 512 * 1024, NORMAL_WEIGHT = 1024 };
 
 struct sim_thread {
   /* Fixed. */

@@ -8,6 +8,7 @@
 const char *const kind_names[KINDS] = {"ends",  "chains", "yields", "sleeps", "rallies",
                                        "forks", "loops",  "scopes", "naps",   "locks"};
 
+enum lineup lineup;
 struct team teams[MOST_TEAMS];
 unsigned team_count;
 unsigned stalls_reported;
@@ -39,13 +40,20 @@ static struct team *add_team(rota_scheduler *scheduler) {
   return team;
 }
 
+static rota_kind next_kind(void) {
+  bool is_like_first = lineup < THREADS_FIRST || team_count % 2 == 0;
+  return (lineup == FIBERS || lineup == FIBERS_FIRST) == is_like_first ? ROTA_FIBERS : ROTA_THREADS;
+}
+
 struct team *new_team(rota_policy policy) {
   rota_scheduler *scheduler;
+  policy.kind = next_kind();
   OK(rota_scheduler_create(&scheduler, &policy));
   return add_team(scheduler);
 }
 
 struct team *default_team(void) {
+  OK(rota_default_policy_set(&(rota_policy){.kind = next_kind()}));
   rota_scheduler *scheduler = rota_current_get();
   OK(rota_scheduler_reference(scheduler) < 0);
   return add_team(scheduler);
@@ -283,6 +291,26 @@ double part_of_machine(const struct team *team, uint64_t ns) {
   uint64_t began = kernel.now;
   let_pass(ns);
   return (double)(team->work - work) / (double)(kernel.now - began) / kernel.cpus;
+}
+
+static uint64_t cpu_time_of_others(void) {
+  uint64_t sum = 0;
+  for (unsigned id = 2; id <= kernel.thread_count; id++)
+    sum += kernel_cpu_time(kernel.threads[id]);
+  return sum;
+}
+
+double cpus_used_during(uint64_t ns) {
+  uint64_t before = cpu_time_of_others();
+  let_pass(ns);
+  return (double)(cpu_time_of_others() - before) / (double)ns;
+}
+
+unsigned wakeups_of_others(void) {
+  unsigned wakeups = 0;
+  for (unsigned id = 2; id <= kernel.thread_count; id++)
+    wakeups += kernel.threads[id]->wakeups;
+  return wakeups;
 }
 
 /* The end. */

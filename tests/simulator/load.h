@@ -23,6 +23,10 @@ enum kind {
 };
 extern const char *const kind_names[KINDS];
 
+/* Which kinds of scheduler a run has. In the last two they alternate. */
+enum lineup { THREADS, FIBERS, THREADS_FIRST, FIBERS_FIRST, LINEUPS };
+extern enum lineup lineup;
+
 /* A scheduler. */
 struct team {
   rota_scheduler *scheduler;
@@ -50,6 +54,7 @@ extern unsigned stalls_reported;
 #define OK(call) require_ok(call, #call)
 void require_ok(int error, const char *call);
 
+/* The lineup decides its kind. */
 struct team *new_team(rota_policy policy);
 /* The same for the default scheduler. */
 struct team *default_team(void);
@@ -88,6 +93,9 @@ uint64_t await_start(const struct errand *errand);
 /* How much of all the CPUs' time goes to the team's steps during the next `ns`. */
 double part_of_machine(const struct team *team, uint64_t ns);
 unsigned threads_of(const struct team *team);
+/* These two are of all threads but the caller. */
+double cpus_used_during(uint64_t ns);
+unsigned wakeups_of_others(void);
 
 void stop_team(struct team *team);
 /* Stops every team and shuts Rota down. Fails unless all work has run and all threads are gone. */

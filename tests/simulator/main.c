@@ -10,9 +10,10 @@
 #include <unistd.h>
 
 static const char usage[] =
-    "Usage: simulator [-v | -vv] [-x] [-c CPUS] [-s FIRST_SEED] [-n SEEDS] [PREFIX]\n"
+    "Usage: simulator [-v | -vv] [-x] [-l LINEUP] [-c CPUS] [-s FIRST_SEED] [-n SEEDS] [PREFIX]\n"
     "Runs the scenarios whose names start with PREFIX. -v shows what they measure, -vv each\n"
-    "dispatch too, and -x stops at the first failure.\n";
+    "dispatch too, and -x stops at the first failure. LINEUP is threads, fibers, threads-first or\n"
+    "fibers-first.\n";
 
 enum { MOST_CPU_SECONDS = 60 }; /* a run that takes longer is in a loop that costs no time */
 
@@ -22,12 +23,14 @@ static const struct {
 } topics[] = {{"shares", share_scenarios},    {"fairness", fairness_scenarios},
               {"wakeups", wakeup_scenarios},  {"timers", timer_scenarios},
               {"lending", lending_scenarios}, {"threads", thread_scenarios},
-              {"mixes", mix_scenarios}};
+              {"fibers", fiber_scenarios},    {"mixes", mix_scenarios}};
 
+static const char *const lineup_names[LINEUPS] = {"threads", "fibers", "threads-first",
+                                                  "fibers-first"};
 static const unsigned usual_cpus[] = {1, 2, 3, 8, 64, 256};
 
 static struct {
-  const char *program, *prefix;
+  const char *program, *prefix, *lineup;
   unsigned cpus, first_seed, seeds;
   bool stops_at_failure;
 } options = {.prefix = "", .seeds = 1};
@@ -60,6 +63,10 @@ void expect_at_least(double value, double bound, const char *what) {
   expect(value >= bound, value, "at least", bound, what);
 }
 
+void expect_exactly(double value, double wanted, const char *what) {
+  expect(value == wanted, value, "exactly", wanted, what);
+}
+
 static bool passes(const struct scenario *scenario, enum kind kind, unsigned cpus, unsigned seed) {
   pid_t child = fork();
   if (child == 0) {
@@ -83,14 +90,27 @@ static void run_seeds(const struct scenario *scenario, enum kind kind, const cha
     if (failed && options.stops_at_failure)
       return;
     if (verbosity)
-      printf("%s on %u CPUs, seed %u\n", name, cpus, seed);
+      printf("%s with %s on %u CPUs, seed %u\n", name, lineup_names[lineup], cpus, seed);
     if (passes(scenario, kind, cpus, seed)) {
       passed++;
     } else {
       failed++;
-      printf("FAILED: %s -c %u -s %u %s\n", options.program, cpus, seed, name);
+      printf("FAILED: %s -l %s -c %u -s %u %s\n", options.program, lineup_names[lineup], cpus, seed,
+             name);
     }
   }
+}
+
+static void run_lineups(const struct scenario *scenario, enum kind kind, const char *name,
+                        unsigned cpus) {
+  unsigned lineups = scenario->lineups ? scenario->lineups : LINEUP(THREADS) | LINEUP(FIBERS);
+  /* Large machines take long. So on those, each kind of load has one mixed lineup, or none. */
+  if (cpus >= 64 && scenario->kinds && !options.cpus)
+    lineups &= LINEUP(THREADS) | LINEUP(FIBERS) | LINEUP((kind + cpus / 64) % LINEUPS);
+  for (lineup = 0; lineup < LINEUPS; lineup++)
+    if (lineups & LINEUP(lineup) &&
+        (!options.lineup || strcmp(options.lineup, lineup_names[lineup]) == 0))
+      run_seeds(scenario, kind, name, cpus);
 }
 
 static void run_scenario(const char *topic, const struct scenario *scenario, enum kind kind) {
@@ -102,18 +122,20 @@ static void run_scenario(const char *topic, const struct scenario *scenario, enu
   for (size_t i = 0; i < (options.cpus ? 1 : sizeof usual_cpus / sizeof *usual_cpus); i++) {
     unsigned cpus = options.cpus ? options.cpus : usual_cpus[i];
     if (cpus >= scenario->fewest_cpus && (!scenario->most_cpus || cpus <= scenario->most_cpus))
-      run_seeds(scenario, kind, name, cpus);
+      run_lineups(scenario, kind, name, cpus);
   }
 }
 
 static bool read_options(int argc, char **argv) {
   options.program = argv[0];
-  for (int option; (option = getopt(argc, argv, "vxc:s:n:")) != -1;) {
+  for (int option; (option = getopt(argc, argv, "vxl:c:s:n:")) != -1;) {
     unsigned number = optarg ? (unsigned)strtoul(optarg, NULL, 10) : 0;
     if (option == 'v')
       verbosity++;
     else if (option == 'x')
       options.stops_at_failure = true;
+    else if (option == 'l')
+      options.lineup = optarg;
     else if (option == 'c')
       options.cpus = number;
     else if (option == 's')

@@ -120,7 +120,7 @@ def judge(mutant, build):
         failure = simulate(make(mutant, build, Path(place)), "-x", mutant.scenarios)
     if not failure:
         raise MutantError("it survived")
-    replay = failure[-1].split()[-5:]
+    replay = failure[-1].split()[-7:]
     if simulate(build / SIMULATOR, *replay):
         raise MutantError(f"the real source fails too: {' '.join(replay)}")
     return f"{' '.join(replay)}: {failure[0]}"

@@ -36,7 +36,7 @@ static struct excuses find_excuses(const struct pool *pool) {
     if (thread->state == GONE || !here->slot || here->slot->pool != pool)
       continue;
     excuses.stuck += is_really_stuck(thread) || was_lately(thread->stuck_at);
-    excuses.with_mutex += here->strand->mutexes_held > 0;
+    excuses.with_mutex += here->strand->mutexes_held > 0 || here->strand->thread->loans > 0;
   }
   return excuses;
 }
@@ -73,6 +73,14 @@ static void print_pool(const struct pool *pool) {
          counts->verdict.crowd, pool->state, pool->signals);
 }
 
+/* Leaves out the resumptions of fibers, which need no new slot. */
+static uint64_t seats_resumed(const struct pool *pool) {
+  uint64_t resumed = pool->resumed;
+  for (const struct seat *seat = pool->depot ? pool->seats.newest : NULL; seat; seat = seat->older)
+    resumed -= seat->counted_resumes;
+  return resumed;
+}
+
 void __real_rota__pool_check(struct pool *pool);
 
 void REPLACE(rota__pool_check)(struct pool *pool) {
@@ -81,20 +89,21 @@ void REPLACE(rota__pool_check)(struct pool *pool) {
   __real_rota__pool_check(pool);
   struct team *team = team_of(pool);
   if (team) {
-    if (pool->counts.held > team->last_held || pool->resumed != team->last_resumed)
+    uint64_t resumed = seats_resumed(pool);
+    if (pool->counts.held > team->last_held || resumed != team->last_resumed)
       check_share(team);
     team->last_held = pool->counts.held;
     team->last_share = pool->counts.share;
-    team->last_resumed = pool->resumed;
+    team->last_resumed = resumed;
   }
   kernel_charge(DISPATCH_COST);
 }
 
 bool __real_rota__spin(struct spin_record *record, spin_poll_fn poll, void *arg);
 
-/* A spin whose argument is a pool is a search for work. */
+/* A spin whose argument is the seat is a search for work. */
 bool REPLACE(rota__spin)(struct spin_record *record, spin_poll_fn poll, void *arg) {
-  struct team *team = rota__here.slot && rota__here.slot->pool == arg ? team_of(arg) : NULL;
+  struct team *team = rota__here.slot == arg ? team_of(rota__here.slot->pool) : NULL;
   if (team && ++team->searching > 4 + kernel.cpus * 3 / 4)
     fail_run("%u workers search at once", team->searching);
   bool is_done = __real_rota__spin(record, poll, arg);

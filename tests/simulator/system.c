@@ -1,10 +1,12 @@
 /* What the library gets in place of the real system, through the linker's --wrap. The costs are
  * about those of Linux. */
+#include "runtime/os/stack_memory.h"
 #include "runtime/pool/seat.h"
 #include "tests/simulator/kernel.h"
 #include "tests/simulator/prelude.h"
 
 #include <sched.h>
+#include <sys/mman.h>
 
 #define CLOCK_COST 40
 #define PAUSE_COST 80
@@ -138,6 +140,17 @@ void REPLACE(rota__os_fence_all_threads)(void) {
 
 bool REPLACE(rota__os_fence_is_quick)(void) {
   return true;
+}
+
+/* With no guards: those cost a call each, and how they are made depends on the real kernel. */
+enum os_shortage REPLACE(rota__os_places_map)(struct os_places *places) {
+  places->has_mapped_guards = false;
+  places->start = mmap(NULL, places->count * places->stride, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+  if (places->start == MAP_FAILED)
+    fail_run("there is no memory for fibers");
+  kernel_charge(PROC_FILE_COST);
+  return OS_HAS_ENOUGH;
 }
 
 /* Sleeping. */

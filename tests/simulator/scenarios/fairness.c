@@ -2,8 +2,6 @@
  * would pass the other work over for ever. */
 #include "tests/simulator/scenario.h"
 
-#define ABOUT_20_MS 25.0
-
 enum { TRIALS = 3 };
 
 static struct team *busy_team(struct team *team, enum kind kind) {
@@ -127,11 +125,17 @@ static void work_alone_fills_the_cpus_with_no_more_threads(enum kind kind) {
   expect_at_most(threads_of(team), kernel.cpus * 1.5 + 1, "threads");
 }
 
+/* On many CPUs, these leave some fiber worker free to serve a backlog; see README.md. */
+#define UNEVEN_KINDS (KIND(SLEEPS) | KIND(FORKS))
+
 const struct scenario fairness_scenarios[] = {
     SCENARIO(a_queued_task_starts_soon, .kinds = COMPUTING_KINDS),
     SCENARIO(a_woken_task_resumes_soon, .kinds = COMPUTING_KINDS),
     SCENARIO(a_buried_local_task_starts_soon, .kinds = KIND(ENDS) | KIND(CHAINS) | KIND(RALLIES)),
-    SCENARIO(a_backlog_gets_a_third, .kinds = COMPUTING_KINDS & ~KIND(YIELDS)),
+    SCENARIO(a_backlog_gets_a_third, .kinds = COMPUTING_KINDS & ~KIND(YIELDS) & ~UNEVEN_KINDS),
+    SCENARIO(a_backlog_gets_a_third, .kinds = UNEVEN_KINDS, .lineups = LINEUP(THREADS)),
+    SCENARIO(a_backlog_gets_a_third, .kinds = UNEVEN_KINDS, .lineups = LINEUP(FIBERS),
+             .most_cpus = 8),
     SCENARIO(a_backlog_gets_a_third_beside_long_steps,
              .kinds = KIND(ENDS) | KIND(CHAINS) | KIND(LOOPS)),
     SCENARIO(a_buried_backlog_gets_a_third),

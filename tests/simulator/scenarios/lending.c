@@ -85,15 +85,19 @@ static void a_cpu_is_kept_from_tasks_that_hand_over(enum kind kind) {
   expect_cpu_kept(ROTA_PRIORITY_IDLE, kind);
 }
 
+/* A fiber cannot pass a task that spins on its thread. */
+#define THREAD_HOLDERS (LINEUP(THREADS) | LINEUP(THREADS_FIRST))
+
 /* On one CPU the scheduler in between keeps it, as its minimum. Two threads overlap for a moment
  * when one hands its slot to the other, and on many CPUs those moments add up to the free one. */
 const struct scenario lending_scenarios[] = {
-    SCENARIO(a_cpu_is_kept_for_a_low_holder, .kinds = KIND(ENDS) | KIND(FORKS), .fewest_cpus = 2),
-    SCENARIO(a_cpu_is_kept_for_an_idle_holder, .kinds = KIND(CHAINS) | KIND(LOOPS),
-             .fewest_cpus = 2),
-    SCENARIO(a_cpu_is_kept_from_tasks_that_hand_over, .kinds = KIND(YIELDS) | KIND(RALLIES),
-             .fewest_cpus = 2, .most_cpus = 8),
-    SCENARIO(a_holder_gets_a_slot_above_its_share),
-    SCENARIO(a_holder_that_is_woken_later_does_too),
+    SCENARIO(a_cpu_is_kept_for_a_low_holder, .lineups = ALL_LINEUPS,
+             .kinds = KIND(ENDS) | KIND(FORKS), .fewest_cpus = 2),
+    SCENARIO(a_cpu_is_kept_for_an_idle_holder, .lineups = ALL_LINEUPS,
+             .kinds = KIND(CHAINS) | KIND(LOOPS), .fewest_cpus = 2),
+    SCENARIO(a_cpu_is_kept_from_tasks_that_hand_over, .lineups = ALL_LINEUPS,
+             .kinds = KIND(YIELDS) | KIND(RALLIES), .fewest_cpus = 2, .most_cpus = 8),
+    SCENARIO(a_holder_gets_a_slot_above_its_share, .lineups = THREAD_HOLDERS),
+    SCENARIO(a_holder_that_is_woken_later_does_too, .lineups = THREAD_HOLDERS),
     {0},
 };

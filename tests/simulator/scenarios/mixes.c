@@ -100,7 +100,7 @@ static void up_to_a_hundred_schedulers(enum kind unused) {
 }
 
 const struct scenario mix_scenarios[] = {
-    SCENARIO(a_few_schedulers, .seeds = 4),
-    SCENARIO(up_to_a_hundred_schedulers, .seeds = 2),
+    SCENARIO(a_few_schedulers, .lineups = ALL_LINEUPS, .seeds = 4),
+    SCENARIO(up_to_a_hundred_schedulers, .lineups = ALL_LINEUPS, .seeds = 2),
     {0},
 };

@@ -132,7 +132,8 @@ static void a_starved_thread_holds_up_nobody(enum kind unused) {
   expect_prompt_starts(higher, use_own_objects, 20);
 }
 
-/* The rescue. rules.c checks that it comes no sooner, and for one task at a time. */
+/* The rescue. rules.c checks that it comes no sooner, and for one task at a time. A fiber
+ * cannot pass a holder on its own thread, so fibers.c has its own scenario. */
 
 static uint64_t waiting, rescued;
 
@@ -171,13 +172,14 @@ static void woken_tasks_pass_sleeping_holders(enum kind unused) {
 }
 
 const struct scenario share_scenarios[] = {
-    SCENARIO(equals_share_alike, .kinds = ALL_KINDS),
-    SCENARIO(a_hundred_equals_share_alike),
-    SCENARIO(what_one_leaves_goes_to_the_other, .kinds = KIND(YIELDS) | KIND(FORKS)),
-    SCENARIO(sleepers_leave_their_cpus_to_others),
-    SCENARIO(a_higher_one_is_not_delayed, .kinds = ALL_KINDS),
-    SCENARIO(a_starved_thread_holds_up_nobody),
-    SCENARIO(woken_tasks_pass_spinning_holders),
-    SCENARIO(woken_tasks_pass_sleeping_holders),
+    SCENARIO(equals_share_alike, .lineups = ALL_LINEUPS, .kinds = ALL_KINDS),
+    SCENARIO(a_hundred_equals_share_alike, .lineups = ALL_LINEUPS),
+    SCENARIO(what_one_leaves_goes_to_the_other, .lineups = ALL_LINEUPS,
+             .kinds = KIND(YIELDS) | KIND(FORKS)),
+    SCENARIO(sleepers_leave_their_cpus_to_others, .lineups = ALL_LINEUPS),
+    SCENARIO(a_higher_one_is_not_delayed, .lineups = ALL_LINEUPS, .kinds = ALL_KINDS),
+    SCENARIO(a_starved_thread_holds_up_nobody, .lineups = ALL_LINEUPS),
+    SCENARIO(woken_tasks_pass_spinning_holders, .lineups = LINEUP(THREADS)),
+    SCENARIO(woken_tasks_pass_sleeping_holders, .lineups = LINEUP(THREADS)),
     {0},
 };

@@ -84,19 +84,6 @@ static void start_then_block(struct errand *errand) {
   block_until_stop(errand);
 }
 
-static uint64_t cpu_time_of_others(void) {
-  uint64_t sum = 0;
-  for (unsigned id = 2; id <= kernel.thread_count; id++)
-    sum += kernel_cpu_time(kernel.threads[id]);
-  return sum;
-}
-
-static double cpus_used_during(uint64_t ns) {
-  uint64_t before = cpu_time_of_others();
-  let_pass(ns);
-  return (double)(cpu_time_of_others() - before) / (double)ns;
-}
-
 static void injection_goes_on_to_max_threads(enum kind unused) {
   (void)unused;
   enum { MAX_THREADS = 700 };
@@ -109,8 +96,7 @@ static void injection_goes_on_to_max_threads(enum kind unused) {
   let_pass(500 * MILLISECOND);
   expect_at_most(cpus_used_during(2 * SECOND), 0.01, "CPUs used for long sleepers");
   expect_at_most(threads_of(team), MAX_THREADS, "threads");
-  expect_at_least(stalls_reported, 1, "reports");
-  expect_at_most(stalls_reported, 1, "reports");
+  expect_exactly(stalls_reported, 1, "reports");
 }
 
 static uint64_t nap_length;
@@ -254,7 +240,8 @@ static void an_idle_scheduler_uses_no_cpu(enum kind unused) {
   end = kernel.now + 40 * MILLISECOND;
   submit_many(new_team((rota_policy){.spin = ROTA_SPIN_ALWAYS}), kernel.cpus + 1, meet_then_end,
               &end);
-  let_pass(150 * MILLISECOND);
+  /* The stacks of fibers go back to the system after a second or two. */
+  let_pass(lineup == FIBERS ? 3 * SECOND : 150 * MILLISECOND);
   expect_at_most(cpus_used_during(5 * SECOND), 0, "CPUs used");
 }
 

@@ -56,8 +56,8 @@ static void beside_tasks_that_never_end(enum kind unused) {
 }
 
 const struct scenario timer_scenarios[] = {
-    SCENARIO(beside_a_busy_default_scheduler,
+    SCENARIO(beside_a_busy_default_scheduler, .lineups = ALL_LINEUPS,
              .kinds = KIND(ENDS) | KIND(RALLIES) | KIND(LOOPS) | KIND(NAPS) | KIND(LOCKS)),
-    SCENARIO(beside_tasks_that_never_end),
+    SCENARIO(beside_tasks_that_never_end, .lineups = ALL_LINEUPS),
     {0},
 };

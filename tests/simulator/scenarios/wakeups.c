@@ -65,13 +65,6 @@ static void nobody_sleeps_on_free_room(enum kind unused) {
   expect_the_able_one_served(take_room, take_message);
 }
 
-static unsigned wakeups_of_others(void) {
-  unsigned wakeups = 0;
-  for (unsigned id = 2; id <= kernel.thread_count; id++)
-    wakeups += kernel.threads[id]->wakeups;
-  return wakeups;
-}
-
 static void one_free_place_wakes_one_waiter(enum kind unused) {
   (void)unused;
   enum { WAITERS = 40 };
@@ -82,7 +75,9 @@ static void one_free_place_wakes_one_waiter(enum kind unused) {
   unsigned before = wakeups_of_others();
   take_message(NULL);
   let_pass(5 * MILLISECOND);
-  expect_at_most(wakeups_of_others() - before, 2, "threads woken, with the monitor");
+  /* The monitor watches for as long as a thread that has waiting fibers may be running. */
+  expect_at_most(wakeups_of_others() - before, lineup == FIBERS ? 6 : 2,
+                 "wake-ups, with the monitor's");
   for (unsigned i = 0; i < WAITERS; i++)
     take_message(NULL);
 }
@@ -107,7 +102,10 @@ static void a_waiter_is_not_overtaken_for_long(enum kind unused) {
 }
 
 const struct scenario wakeup_scenarios[] = {
-    SCENARIO(nobody_sleeps_on_a_free_mutex),      SCENARIO(nobody_sleeps_on_a_message),
-    SCENARIO(nobody_sleeps_on_free_room),         SCENARIO(one_free_place_wakes_one_waiter),
-    SCENARIO(a_waiter_is_not_overtaken_for_long), {0},
+    SCENARIO(nobody_sleeps_on_a_free_mutex, .lineups = ALL_LINEUPS),
+    SCENARIO(nobody_sleeps_on_a_message, .lineups = ALL_LINEUPS),
+    SCENARIO(nobody_sleeps_on_free_room, .lineups = ALL_LINEUPS),
+    SCENARIO(one_free_place_wakes_one_waiter),
+    SCENARIO(a_waiter_is_not_overtaken_for_long, .lineups = ALL_LINEUPS),
+    {0},
 };
