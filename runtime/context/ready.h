@@ -68,6 +68,13 @@ static inline void ready_add(struct ready *ready, struct fiber *fiber) {
   ready_append(ready, &fiber->link, &fiber->link);
 }
 
+static inline void ready_add_first(struct ready *ready, struct fiber *fiber) {
+  fiber->link.next = load_relaxed(&ready->first);
+  if (!fiber->link.next)
+    ready->last = &fiber->link;
+  store_relaxed(&ready->first, &fiber->link);
+}
+
 static inline void ready_collect(struct ready *ready) {
   if (unlikely(load_relaxed(&ready->inbox.newest))) {
     struct inbox_link *newest = atomic_exchange(&ready->inbox.newest, NULL);

@@ -25,7 +25,7 @@ struct timeout {
 struct deferral {
   struct list link;
   struct fiber *fiber;
-  uint64_t until_started, until;
+  uint64_t until_started; /* for a yield */
 };
 
 struct lender {
@@ -164,27 +164,45 @@ static inline void collect(struct carrier *carrier) {
 
 /* Choosing. */
 
-static struct deferral *first_deferral(const struct carrier *carrier) {
-  return list_is_empty(&carrier->deferring)
-             ? NULL
-             : container_of(carrier->deferring.next, struct deferral, link);
+static struct deferral *first_of(const struct list *deferrals) {
+  return list_is_empty(deferrals) ? NULL : container_of(deferrals->next, struct deferral, link);
 }
 
-static void end_deferral(struct carrier *carrier, struct deferral *deferral) {
+static struct fiber *end_deferral(struct carrier *carrier, struct deferral *deferral) {
   list_remove(&deferral->link);
   store_relaxed(&carrier->deferring_count, load_relaxed(&carrier->deferring_count) - 1);
-  ready_add(&carrier->ready, deferral->fiber);
+  return deferral->fiber;
 }
 
-static bool is_over(const struct carrier *carrier, const struct deferral *deferral) {
-  return !deferral->until || !load_relaxed(&carrier->ready.first) || uv_hrtime() >= deferral->until;
+/* Returns the first yield that is left. */
+static struct deferral *end_yields(struct carrier *carrier, uint64_t started) {
+  struct deferral *first;
+  while ((first = first_of(&carrier->yielded)) && started >= first->until_started)
+    ready_add(&carrier->ready, end_deferral(carrier, first));
+  return first;
 }
 
 enum step rota__carrier_fall_back(struct carrier *carrier, enum step otherwise) {
   collect(carrier);
-  for (struct deferral *first; (first = first_deferral(carrier)) && is_over(carrier, first);)
-    end_deferral(carrier, first);
+  (void)end_yields(carrier, UINT64_MAX);
+  if (!load_relaxed(&carrier->ready.first) && first_of(&carrier->set_aside))
+    ready_add(&carrier->ready, end_deferral(carrier, first_of(&carrier->set_aside)));
   return load_relaxed(&carrier->ready.first) ? STEP_RESUME : otherwise;
+}
+
+/* The monitor finds them passed over again two or three ticks later, so this is a third or more. */
+static void favour_ready(struct carrier *carrier) {
+  store_relaxed(&carrier->is_passed_over, false);
+  carrier->favours_ready_until = uv_hrtime() + TICK;
+}
+
+/* Whether a ready resident goes before overdue work, and before those that were set aside. */
+static bool is_ready_favoured(struct carrier *carrier) {
+  if (load_relaxed(&carrier->is_passed_over))
+    favour_ready(carrier);
+  if (carrier->favours_ready_until && uv_hrtime() >= carrier->favours_ready_until)
+    carrier->favours_ready_until = 0;
+  return carrier->favours_ready_until && load_relaxed(&carrier->ready.first);
 }
 
 /* Where more threads have residents than there are slots, each keeps one for a slice. */
@@ -234,19 +252,19 @@ static NOINLINE enum step choose_slowly(struct carrier *carrier, uint32_t signal
   if (!carrier_has_runnable(carrier))
     return start_tasks(carrier);
   share_slot(carrier, signals);
-  if (signals & (SIGNAL_URGENT | SIGNAL_CATCH_UP))
-    return STEP_CATCH_UP;
   ready_collect(&carrier->ready);
-  struct deferral *first;
-  while ((first = first_deferral(carrier)) && carrier->started >= first->until_started &&
-         is_over(carrier, first))
-    end_deferral(carrier, first);
+  /* A task that was set aside goes before new ones, so a yield does not wait for those. */
+  struct deferral *set_aside = first_of(&carrier->set_aside);
+  bool has_yielder = end_yields(carrier, set_aside ? UINT64_MAX : carrier->started);
+  bool favours_ready = is_ready_favoured(carrier);
+  if (signals & SIGNAL_URGENT || (signals & SIGNAL_CATCH_UP && !favours_ready))
+    return STEP_CATCH_UP;
+  if (set_aside && !favours_ready)
+    ready_add_first(&carrier->ready, end_deferral(carrier, set_aside));
   if (load_relaxed(&carrier->seat->thread->loans) > 0)
     put_holders_first(carrier);
   carrier->starts_next = !carrier->starts_next || !load_relaxed(&carrier->ready.first);
-  return first && carrier->started < first->until_started && carrier->starts_next
-             ? start_tasks(carrier)
-             : STEP_RESUME;
+  return has_yielder && carrier->starts_next ? start_tasks(carrier) : STEP_RESUME;
 }
 
 /* Woken tasks go before new ones, as on threads. */
@@ -442,25 +460,39 @@ bool rota__fiber_park(struct waiter *waiter, uint64_t deadline, struct wait_reas
   return atomic_load(&waiter->phase) == WAITER_WOKEN;
 }
 
-void rota__fiber_defer(struct carrier *carrier, uint64_t starts, uint64_t until) {
-  struct fiber *fiber = strand_fiber(rota__here.strand);
-  struct deferral deferral;
-  const struct deferral *first = first_deferral(carrier);
-  /* It must not pass those that yielded before it. */
-  if (starts == 0 && !until && (!first || first->until)) {
-    collect(carrier);
-    ready_add(&carrier->ready, fiber);
-  } else {
-    /* A task counts as started when it first waits, or ends. */
-    deferral = (struct deferral){
-        .fiber = fiber, carrier->started + starts + !carrier->task->has_moved_in, until};
-    list_append(&carrier->deferring, &deferral.link);
-    store_relaxed(&carrier->deferring_count, load_relaxed(&carrier->deferring_count) + 1);
-  }
+static void defer(struct carrier *carrier, struct list *deferrals, struct deferral *deferral) {
+  list_append(deferrals, &deferral->link);
+  store_relaxed(&carrier->deferring_count, load_relaxed(&carrier->deferring_count) + 1);
+}
+
+static void let_others_run(struct carrier *carrier, struct fiber *fiber) {
   unsigned span = strand_begin_wait(&fiber->strand, (struct wait_reason){"slot", NULL},
                                     strand_time(&fiber->strand));
   suspend(carrier, fiber);
   strand_end_wait(&fiber->strand, span);
+}
+
+void rota__fiber_yield(struct carrier *carrier, uint64_t starts) {
+  struct fiber *fiber = strand_fiber(rota__here.strand);
+  struct deferral deferral;
+  /* It must not pass those that yielded before it. */
+  if (starts == 0 && list_is_empty(&carrier->yielded)) {
+    collect(carrier);
+    ready_add(&carrier->ready, fiber);
+  } else {
+    /* A task counts as started when it first waits, or ends. */
+    deferral =
+        (struct deferral){.fiber = fiber, carrier->started + starts + !carrier->task->has_moved_in};
+    defer(carrier, &carrier->yielded, &deferral);
+  }
+  let_others_run(carrier, fiber);
+}
+
+void rota__fiber_give_way(struct carrier *carrier) {
+  struct deferral deferral = {.fiber = strand_fiber(rota__here.strand)};
+  favour_ready(carrier);
+  defer(carrier, &carrier->set_aside, &deferral);
+  let_others_run(carrier, deferral.fiber);
 }
 
 /* The worker's side. */
@@ -483,7 +515,8 @@ void rota__carrier_begin(struct carrier *carrier, struct seat *seat) {
     carrier->exceptions = &carrier->no_exceptions;
   carrier->most_spares =
       least(MOST_SPARES, rota__policy_max_fibers(seat->pool->policy) / FIBERS_PER_SPARE);
-  list_init(&carrier->deferring);
+  list_init(&carrier->yielded);
+  list_init(&carrier->set_aside);
   list_init(&carrier->lenders);
   rota__os_stack_adopt(&carrier->own_stack);
   (void)rota__fork_stack_put_aside(&seat->forks);

@@ -48,11 +48,13 @@ struct carrier {
   struct heap timeouts;
   _Atomic uint64_t soonest_timeout; /* a copy for the monitor; 0: none */
 
-  /* Residents that let others go first. The monitor reads the count. */
-  struct list deferring;
+  /* Residents that let others go first: by a yield, or at a boundary. The monitor reads the count.
+   */
+  struct list yielded, set_aside;
   _Atomic unsigned deferring_count;
-  uint64_t started; /* tasks, while it has had residents */
-  bool starts_next; /* while any defers, new tasks and ready residents alternate */
+  uint64_t started;             /* tasks, while it has had residents */
+  bool starts_next;             /* during a yield, new tasks and ready residents alternate */
+  uint64_t favours_ready_until; /* 0: it does not */
 
   struct inbox_link *spares;
   unsigned spare_count, most_spares;
@@ -127,8 +129,10 @@ enum step rota__carrier_fall_back(struct carrier *carrier, enum step otherwise);
 /* See slot_calls. */
 bool rota__fiber_park(struct waiter *waiter, uint64_t deadline, struct wait_reason reason);
 
-/* Goes on after `starts` more tasks have started, and then when no other resident is ready or the
- * time `until` has come. */
-void rota__fiber_defer(struct carrier *carrier, uint64_t starts, uint64_t until);
+/* Goes on after the ready residents, once `starts` more tasks have started. */
+void rota__fiber_yield(struct carrier *carrier, uint64_t starts);
+
+/* At a boundary of a long task: lets ready residents and overdue tasks run for a while. */
+void rota__fiber_give_way(struct carrier *carrier);
 
 #endif

@@ -153,13 +153,11 @@ static bool give_way_to_fibers(struct carrier *carrier) {
                      !load_relaxed(&seat->detour.is_catching_up) && pool_has_spare_thread(pool);
   if (!has_overdue && !load_relaxed(&carrier->is_passed_over))
     return false;
-  store_relaxed(&carrier->is_passed_over, false);
   lock(&pool->lock);
   rota__seat_interrupt(seat);
   atomic_fetch_add(&pool->fibers_set_aside, 1);
   rota__pool_dispatch_and_unlock(pool);
-  /* It has had a tick or more, so the others get a third. */
-  rota__fiber_defer(carrier, 0, uv_hrtime() + TICK / 2);
+  rota__fiber_give_way(carrier);
   atomic_fetch_sub(&pool->fibers_set_aside, 1);
   return true;
 }
@@ -215,7 +213,7 @@ static void yield_fiber(struct carrier *carrier) {
   /* Alone, it would spend its slice on nothing. */
   if (!carrier_has_runnable(carrier) && load_relaxed(&pool->signals) >= SIGNAL_READY)
     carrier->slice_ends = 1;
-  rota__fiber_defer(carrier, queued, 0);
+  rota__fiber_yield(carrier, queued);
 }
 
 static bool has_nobody_to_yield_to(const struct seat *seat) {
