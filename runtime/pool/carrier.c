@@ -499,6 +499,7 @@ void rota__fiber_give_way(struct carrier *carrier) {
 
 void rota__carrier_rest(struct carrier *carrier) {
   struct seat *seat = carrier->seat;
+  carrier->slice_ends = 0;
   if (load_relaxed(&carrier->deferring_count) > 0 || !ready_begin_rest(&carrier->ready))
     rota__seat_wake_for_fiber(seat);
   else if (!list_is_empty(&carrier->lenders))
