@@ -34,6 +34,10 @@ bool rota__can_supply_worker(const struct slot_counts *counts) {
                                    (can_start_worker(counts) && !rota__is_crowded(counts)));
 }
 
+bool rota__can_add_worker(const struct slot_counts *counts) {
+  return counts->workers < counts->range.max && can_start_worker(counts);
+}
+
 bool rota__can_expect_worker(const struct slot_counts *counts) {
   return rota__can_supply_worker(counts) ||
          (counts->in_hook > 0 && !counts->verdict.hooks_are_overdue);

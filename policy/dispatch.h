@@ -91,6 +91,8 @@ bool rota__is_crowded(const struct slot_counts *counts);
 bool rota__can_supply_worker(const struct slot_counts *counts);
 /* The same, or one will soon come out of its start hook. */
 bool rota__can_expect_worker(const struct slot_counts *counts);
+/* Whether one can be started, and would not be one more than its slots can ever use. */
+bool rota__can_add_worker(const struct slot_counts *counts);
 
 enum move rota__next_move(const struct slot_counts *counts, struct queued_work work);
 

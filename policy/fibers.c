@@ -3,8 +3,10 @@
 
 #include "policy/timing.h"
 
+/* While some slot has none, one is too many: a second would take twice as long as the rest. */
 bool rota__has_too_many_residents(unsigned own, unsigned elsewhere, unsigned slots) {
-  return 4 * (uint64_t)own * slots > 5 * ((uint64_t)own + elsewhere);
+  uint64_t all = (uint64_t)own + elsewhere;
+  return all < slots ? own > 0 : 4 * (uint64_t)own * slots > 5 * all;
 }
 
 /* The other workers may all be in long tasks. So it waits only while they keep gaining residents,

@@ -91,6 +91,7 @@ struct seat {
   unsigned overtaken; /* by seats that became ready after it */
   struct lock_holder holder;
   bool is_worker, is_oversubscribed, is_stuck, is_set_aside, has_yield_marker, is_returning;
+  bool has_too_many;         /* residents, when it went idle */
   bool wakes_as_searcher;    /* rather than for a fiber; its thread reads this once it is woken */
   struct seat *next_to_wake; /* its waker's, while it sleeps */
 

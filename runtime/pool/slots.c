@@ -18,6 +18,7 @@ static void move_seat(struct seat *seat, enum seat_state to) {
     seat->is_returning =
         (to == SEAT_WAITING || to == SEAT_READY) && load_relaxed(&seat->working_for) == seat;
     pool->counts.returning += seat->is_returning;
+    seat->has_too_many = false;
   }
   list_remove(&seat->link);
   list_append(&pool->in_state[to], &seat->link);
@@ -222,6 +223,7 @@ void rota__seat_lend(struct seat *seat, struct lock_holder holder) {
 }
 
 void rota__seat_idle_last(struct seat *seat) {
+  seat->has_too_many = true;
   list_remove(&seat->link);
   list_append(seat->pool->in_state[SEAT_IDLE].next, &seat->link);
 }
@@ -433,6 +435,9 @@ static void supply_worker(struct pool *pool, struct orders *orders) {
   struct seat *idle = counts->displaced == 0 && counts->seats[SEAT_IDLE] > 0
                           ? seat_of(pool->in_state[SEAT_IDLE].prev)
                           : NULL;
+  /* It would only leave the work to the next, and so on through all that are idle. */
+  if (idle && idle->has_too_many && rota__can_add_worker(counts))
+    idle = NULL;
   if (idle && !end_rest(idle))
     return;
   counts->held++;
