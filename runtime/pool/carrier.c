@@ -233,7 +233,7 @@ static NOINLINE void put_holders_first(struct carrier *carrier) {
     carrier->choices_until_look--;
     return;
   }
-  struct ready others = {0};
+  struct ready others = {.last = NULL};
   unsigned holders = 0, count = 0;
   struct inbox_link *link = load_relaxed(&carrier->ready.first);
   store_relaxed(&carrier->ready.first, NULL);
