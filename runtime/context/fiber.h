@@ -10,11 +10,12 @@
 /* Belongs to the thread that has taken it, unless a field says otherwise. */
 struct fiber {
   _Alignas(CACHE_LINE) struct inbox_link link; /* in at most one queue; its waker's, in an inbox */
-  struct os_stack stack;
   struct strand strand;
-  struct fork *fork_records; /* fixed: FORK_STACK_DEPTH of them, untouched until forks are hidden */
-  int64_t number;            /* fixed; no other fiber has it */
-  struct chunk *chunk;       /* fixed */
+  /* Fixed: FORK_STACK_DEPTH of them, untouched until forks are hidden. */
+  struct fork *fork_records;
+  struct os_stack stack;
+  int64_t number;      /* fixed; no other fiber has it */
+  struct chunk *chunk; /* fixed */
 
   /* For a dump or a debugger, which follow no pointer from here to a thread. */
   _Atomic int thread_id; /* 0: it is spare */

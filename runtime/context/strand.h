@@ -49,10 +49,19 @@ struct wait_reason {
 
 enum { TASK_NAME_WORDS = 4 };
 
-/* Its own, unless a field says otherwise. */
+/* Its own, unless a field says otherwise. What every wait touches comes first, in one cache line.
+ */
 struct strand {
   struct thread *thread; /* fixed while a task or a thread's own code runs on it */
   bool is_fiber;         /* fixed */
+  unsigned oversubscribed;
+
+  /* For a dump, which may see parts of two states but follows no pointer. */
+  _Atomic(const char *) waits_for; /* NULL: it is awake */
+  _Atomic(const void *) wait_object;
+  _Atomic uint64_t waits_since;
+
+  struct callouts *calling, *deferred; /* see callout.h */
   struct rota_context *context;
   rota_scheduler *current; /* the top attachment, else the context's home */
 
@@ -63,22 +72,15 @@ struct strand {
   /* Finished tasks of the scope in `serving` that are not yet subtracted from its count. */
   int64_t credit;
   size_t mutexes_held;
-  int64_t id_plus_one; /* 0: it has no public id yet */
-  unsigned oversubscribed;
-
-  struct callouts *deferred, *calling; /* see callout.h */
-  struct submission *submission;       /* see task/slice.c */
+  int64_t id_plus_one;           /* 0: it has no public id yet */
+  struct submission *submission; /* see task/slice.c */
 
   rota_scheduler **attached; /* the stack of schedulers */
   size_t attached_count, attached_capacity;
   struct rota_context base_context;
   uint64_t traced_in; /* the trace and the thread for which its track was last named */
 
-  /* For a dump, which may see parts of two states but follows no pointer. */
-  _Atomic(const char *) waits_for; /* NULL: it is awake */
-  _Atomic(const void *) wait_object;
-  _Atomic uint64_t waits_since;
-  _Atomic uint64_t task_name[TASK_NAME_WORDS];
+  _Atomic uint64_t task_name[TASK_NAME_WORDS]; /* for a dump too */
 };
 
 /* Recomputes `current` and `rota__here.local`, after what they follow has changed. */

@@ -135,8 +135,8 @@ bool rota__thread_park(struct thread *thread, uint64_t deadline, struct wait_rea
   unsigned span = strand_begin_wait(&thread->strand, reason, uv_hrtime());
   bool is_unparked = rota__os_sem_wait_until(&thread->wakeup, deadline);
   strand_end_wait(&thread->strand, span);
-  if (thread->ticked_at)
-    thread->woke_at = uv_hrtime();
+  if (thread->ready)
+    store_relaxed(&thread->recent_time, uv_hrtime());
   return is_unparked;
 }
 

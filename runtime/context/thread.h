@@ -21,8 +21,7 @@ struct thread {
 
   /* Set while it carries fibers. Their wakers read both. */
   struct ready *ready;
-  const _Atomic uint64_t *ticked_at; /* when the monitor last looked at its pool */
-  uint64_t woke_at;                  /* the monitor does not look at an idle pool */
+  _Atomic uint64_t recent_time; /* set as it wakes, and by the monitor at each tick */
 
   /* Fixed from before it runs any work. */
   rota_scheduler *employer;  /* that started it; NULL for an outside thread */
@@ -100,11 +99,9 @@ uint64_t rota__thread_number(void);
 void rota__thread_number_pass_on(uint64_t number);
 
 /* The time, for the age of a wait. Reading the clock costs as much as a switch of fibers, so a
- * fiber's is up to a TICK old, while its scheduler is running. Never 0. */
+ * fiber's is up to a TICK old, while its thread is running. */
 static inline uint64_t strand_time(const struct strand *strand) {
-  if (!strand || !strand->is_fiber)
-    return uv_hrtime();
-  return later(load_relaxed(strand->thread->ticked_at), strand->thread->woke_at);
+  return strand && strand->is_fiber ? load_relaxed(&strand->thread->recent_time) : uv_hrtime();
 }
 
 /* These show a wait to dumps and traces. */

@@ -99,7 +99,7 @@ static void count_residents(struct carrier *carrier, int change) {
 static NOINLINE void move_in(struct carrier *carrier, struct resident *task) {
   struct seat *seat = carrier->seat;
   struct group *group = (struct group *)load_relaxed(&seat->working_for);
-  *task = (struct resident){.has_moved_in = true, .visit = {.group = group, .references = 1}};
+  *task = (struct resident){.visit = {.group = group, .references = 1}};
   if (group) {
     struct visit *visit = seat->detour.visit.group == group ? &seat->detour.visit : &seat->stay;
     task->visit.has_place = visit->has_place;
@@ -117,8 +117,7 @@ static NOINLINE void move_in(struct carrier *carrier, struct resident *task) {
 
 enum step rota__carrier_task_ended(struct carrier *carrier) {
   struct resident *task = carrier->task;
-  if (task->has_moved_in) {
-    task->has_moved_in = false;
+  if (load_relaxed(&carrier->seat->runs_resident)) {
     store_relaxed(&carrier->seat->runs_resident, false);
     if (task->interrupted)
       atomic_fetch_sub(task->interrupted, 1);
@@ -321,7 +320,6 @@ enum step rota__carrier_run(struct carrier *carrier, enum step step) {
 }
 
 void rota__carrier_enter_fiber(struct carrier *carrier, struct resident *task) {
-  task->has_moved_in = false;
   carrier->task = task;
   carrier->seat->forks.records = strand_fiber(rota__here.strand)->fork_records;
   serve(NULL);
@@ -382,7 +380,8 @@ static ALWAYS_INLINE void switch_away(struct carrier *carrier, struct fiber *fib
   struct resident *task = carrier->task;
   struct kept kept;
   keep(&kept, carrier);
-  if (unlikely(!task->has_moved_in))
+  const void *working_for = load_relaxed(&seat->working_for);
+  if (unlikely(!load_relaxed(&seat->runs_resident)))
     move_in(carrier, task);
   store_relaxed(&seat->working_for, seat);
   store_relaxed(&seat->runs_resident, false);
@@ -398,7 +397,7 @@ static ALWAYS_INLINE void switch_away(struct carrier *carrier, struct fiber *fib
   shed_excess_spares(carrier);
   carrier->task = task;
   seat->forks.records = fiber->fork_records;
-  store_relaxed(&seat->working_for, task->visit.group);
+  store_relaxed(&seat->working_for, working_for);
   store_relaxed(&seat->runs_resident, true);
   counter_add(&seat->resumes, 1);
   restore(&kept, carrier);
@@ -418,7 +417,7 @@ static NOINLINE void switch_away_from_seat(struct carrier *carrier, struct fiber
   rota__fork_stack_take_back(&seat->forks, &forks);
 }
 
-static void suspend(struct carrier *carrier, struct fiber *fiber) {
+static ALWAYS_INLINE void suspend(struct carrier *carrier, struct fiber *fiber) {
   const struct fork_stack *forks = &carrier->seat->forks;
   if (unlikely(forks->slow_forks || load_relaxed(&forks->next) || fiber->strand.oversubscribed))
     switch_away_from_seat(carrier, fiber);
@@ -481,8 +480,8 @@ void rota__fiber_yield(struct carrier *carrier, uint64_t starts) {
     ready_add(&carrier->ready, fiber);
   } else {
     /* A task counts as started when it first waits, or ends. */
-    deferral =
-        (struct deferral){.fiber = fiber, carrier->started + starts + !carrier->task->has_moved_in};
+    deferral = (struct deferral){
+        .fiber = fiber, carrier->started + starts + !load_relaxed(&carrier->seat->runs_resident)};
     defer(carrier, &carrier->yielded, &deferral);
   }
   let_others_run(carrier, fiber);

@@ -29,7 +29,6 @@ enum step {
 
 /* What a task needs in case it becomes a resident. It lies on the task's fiber. */
 struct resident {
-  bool has_moved_in;
   _Atomic unsigned *interrupted; /* the count of the pool's that it is in, if any */
   struct visit visit;            /* the reference and the place that it has of its group */
 };

@@ -18,8 +18,10 @@ void rota__spreading_count(struct carrier *carrier, bool has_grown) {
   atomic_fetch_add(&pool->residents, own - spreading->published);
   spreading->published = own;
   /* The monitor clears that flag, and then dispatch reads the count. */
-  if (has_grown && !atomic_load(&pool->shown.is_watched))
+  if (has_grown && !atomic_load(&pool->shown.is_watched)) {
+    store_relaxed(&carrier->seat->thread->recent_time, uv_hrtime());
     rota__pool_poke(pool);
+  }
 }
 
 static unsigned residents_elsewhere(const struct carrier *carrier) {

@@ -139,6 +139,7 @@ static const char *flag_passed_over(struct pool *pool, const struct sample *samp
     bool is_passed_over = resumes == seat->watch.resumes && seat->tenure == seat->watch.tenure &&
                           (carrier_has_runnable(seat->carrier) || carrier_is_due(seat->carrier));
     seat->watch.resumes = resumes;
+    store_relaxed(&seat->thread->recent_time, now);
     store_relaxed(&seat->carrier->is_passed_over, is_passed_over);
     is_any |= is_passed_over && seat_state(seat) != SEAT_ASLEEP;
     if (rota__stall_is_due(&seat->watch.passed_over,

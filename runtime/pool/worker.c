@@ -299,8 +299,7 @@ static void take_seat(struct worker *worker) {
   worker->seat = rota__seat_occupy(pool, worker->thread, true);
   if (worker->seat && pool->depot) {
     worker->thread->ready = &worker->carrier.ready;
-    worker->thread->ticked_at = &pool->rotation.now;
-    worker->thread->woke_at = uv_hrtime();
+    store_relaxed(&worker->thread->recent_time, uv_hrtime());
     rota__seat_carry_fibers(worker->seat, &worker->carrier);
   }
   rota__pool_dispatch_and_unlock(pool);

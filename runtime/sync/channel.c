@@ -37,7 +37,7 @@ int rota_channel_create(rota_channel **out, size_t message_size, size_t capacity
     return ROTA_ENOMEM;
   struct segment *segment = (struct segment *)(void *)(channel + 1);
   if (capacity) {
-    *segment = (struct segment){segment, capacity * message_size};
+    *segment = (struct segment){.size = capacity * message_size};
   } else if (!(segment = new_segment(segment_size_for(message_size, 0)))) {
     free(channel);
     return ROTA_ENOMEM;
@@ -58,8 +58,8 @@ bool rota__channel_add_segment(rota_channel *channel, size_t backlog) {
 }
 
 void rota__channel_free(rota_channel *channel) {
-  for (struct segment *segment = channel->receiving.segment, *next;
-       segment && segment->next != segment; segment = next) {
+  struct segment *first = channel->capacity == SIZE_MAX ? channel->receiving.segment : NULL;
+  for (struct segment *segment = first, *next; segment; segment = next) {
     next = segment->next;
     free(segment);
   }

@@ -5,7 +5,7 @@
  * saw there is used up.
  *
  * Messages lie in a chain of segments, which senders add and receivers free. A bounded channel has
- * one segment that follows itself, in the same allocation.
+ * one segment, which it goes round, in the same allocation.
  *
  * No wake-up is lost because a waiter joins the list of the *other* end, after a last look under
  * that end's lock. Whoever then changes the count holds the same lock and finds the waiter.
@@ -37,7 +37,7 @@ struct channel_end {
     struct {
       struct segment *segment;
       char *cursor, *segment_end;
-      size_t may_reach;         /* the count up to which the other end is known to allow */
+      _Atomic size_t may_reach; /* the count up to which the other end is known to allow */
       atomic_uint prompt_waits; /* before this side falls behind again; a hint, with no lock */
       /* Of the channel's memory, with no lock; the references together count as one. Only the
        * receiving end's is used: waiters of both sides write that line anyway. */
@@ -108,15 +108,17 @@ static ALWAYS_INLINE void lock_end(struct channel_end *end, const struct channel
   if (end->list.waiters.first) {
     prefetch_wait_node(end->list.waiters.first);
     prefetch_for_write(&end->count);
-    __builtin_prefetch(end->cursor == end->segment_end ? end->segment->bytes : end->cursor);
+    __builtin_prefetch(end->cursor);
     __builtin_prefetch(&other->count);
   }
 }
 
 /* Counts the message at the cursor, and wakes a waiter of the other side. The claim comes first, so
  * that whoever sees the new count also sees a reservation. */
-static ALWAYS_INLINE void advance_and_unlock(struct channel_end *end, size_t message_size) {
-  end->cursor += message_size;
+static ALWAYS_INLINE void advance_and_unlock(const rota_channel *channel, struct channel_end *end) {
+  end->cursor += channel->message_size;
+  if (end->cursor == end->segment_end && channel->capacity != SIZE_MAX)
+    end->cursor = end->segment->bytes;
   struct waiter *claimed = end->list.waiters.first ? fair_list_claim(&end->list) : NULL;
   /* Release: pairs with count_of. */
   atomic_store_explicit(&end->count, load_relaxed(&end->count) + 1, memory_order_release);
@@ -136,10 +138,11 @@ static ALWAYS_INLINE int find_room(rota_channel *channel, bool ignores_reservati
   if (unlikely(load_relaxed(&channel->is_closed)))
     return ROTA_ECLOSED;
   size_t sent = load_relaxed(&end->count);
-  if (sent == end->may_reach) {
+  if (sent == load_relaxed(&end->may_reach)) {
     size_t places = channel->capacity - (sent - count_of(&channel->receiving));
-    end->may_reach += ignores_reservation ? places : unreserved(&channel->receiving, places);
-    if (sent == end->may_reach)
+    store_relaxed(&end->may_reach,
+                  sent + (ignores_reservation ? places : unreserved(&channel->receiving, places)));
+    if (sent == load_relaxed(&end->may_reach))
       return ROTA_EBUSY;
   }
   if (unlikely(end->cursor == end->segment_end)) {
@@ -163,7 +166,7 @@ static ALWAYS_INLINE int channel_try_send(rota_channel *channel, const void *mes
     return error;
   }
   copy_message(end->cursor, message, channel->message_size);
-  advance_and_unlock(end, channel->message_size);
+  advance_and_unlock(channel, end);
   return 0;
 }
 
@@ -171,19 +174,19 @@ static ALWAYS_INLINE int channel_try_send(rota_channel *channel, const void *mes
 static ALWAYS_INLINE int find_message(rota_channel *channel, bool ignores_reservation) {
   struct channel_end *end = &channel->receiving;
   size_t received = load_relaxed(&end->count);
-  if (received == end->may_reach) {
+  if (received == load_relaxed(&end->may_reach)) {
     bool is_closed = atomic_load(&channel->is_closed); /* first: then the count is final */
     size_t backlog = count_of(&channel->sending) - received;
-    end->may_reach +=
-        ignores_reservation || is_closed ? backlog : unreserved(&channel->sending, backlog);
-    if (received == end->may_reach)
+    store_relaxed(&end->may_reach, received + (ignores_reservation || is_closed
+                                                   ? backlog
+                                                   : unreserved(&channel->sending, backlog)));
+    if (received == load_relaxed(&end->may_reach))
       return is_closed ? ROTA_ECLOSED : ROTA_EBUSY;
   }
   if (unlikely(end->cursor == end->segment_end)) {
     struct segment *emptied = end->segment;
     enter_segment(end, emptied->next);
-    if (end->segment != emptied)
-      free(emptied);
+    free(emptied);
   }
   return 0;
 }
@@ -198,8 +201,16 @@ static ALWAYS_INLINE int channel_try_receive(rota_channel *channel, void *messag
     return error;
   }
   copy_message(message, end->cursor, channel->message_size);
-  advance_and_unlock(end, channel->message_size);
+  advance_and_unlock(channel, end);
   return 0;
+}
+
+/* A hint, with no lock, that a receiver would find nothing. It reads the sending end only when a
+ * try would. */
+static inline bool channel_seems_empty(const rota_channel *channel) {
+  size_t received = load_relaxed(&channel->receiving.count);
+  return received == load_relaxed(&channel->receiving.may_reach) &&
+         received == load_relaxed(&channel->sending.count);
 }
 
 /* Where that side waits, once a peek under the list's lock has given ROTA_EBUSY. Each message, and

@@ -206,6 +206,8 @@ int rota_channel_receive(rota_channel *channel, void *message, uint64_t timeout_
                          rota_token *token) {
   if (!channel || !message)
     return ROTA_EINVAL;
+  if (channel_seems_empty(channel) && timeout_ms && !token_is_canceled(token))
+    return wait_and_receive(channel, message, timeout_ms, token);
   int result =
       token_is_canceled(token) ? ROTA_ECANCELED : channel_try_receive(channel, message, false);
   return likely(result != ROTA_EBUSY) ? result
