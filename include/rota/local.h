@@ -30,6 +30,7 @@ ROTA_API void rota_local_destroy(rota_local *local);
 /**
  * @return The calling thread's value, which is made on first use and never moves; NULL without
  * memory. While a task waits for a fork, its thread may run that fork with the same value.
+ * On fibers it may run any task, during any wait.
  */
 ROTA_API void *rota_local_get(rota_local *local);
 

@@ -13,8 +13,8 @@ ROTA_BEGIN_DECLS
  * in use. Once nobody holds it or waits for it, it may be freed, even if the previous owner's
  * unlock has yet to return.
  *
- * The owner is a thread. It may wait while it holds the mutex, and must unlock before its task
- * returns.
+ * The owner is a thread, or a task on a fiber. It may wait while it holds the mutex, and must
+ * unlock before its task returns.
  */
 typedef struct {
   void *opaque[4]; /**< Private. */

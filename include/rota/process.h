@@ -27,12 +27,13 @@ ROTA_API unsigned rota_cpu_count(void);
 ROTA_API int rota_shutdown(uint64_t timeout_ms);
 
 /**
- * Sets who hears of trouble that no call can return: a scheduler stalled for want of threads
- * (ROTA_ETHREAD); a task that left a scheduler attached, or a thread a mutex locked
- * (ROTA_EUNBALANCED); token callbacks that unregister each other (ROTA_EDEADLOCK); a loop binding
- * whose handle was closed (ROTA_ECLOSED); a bad setting in the environment, a trace that cannot be
- * written or a loop run by the wrong thread (ROTA_EINVAL). NULL restores the default, which is one
- * line on stderr. The handler can run on any thread, and must not wait.
+ * Sets who hears of trouble that no call can return: a scheduler stalled for want of threads or
+ * fibers, or a fiber held up by a blocking call (ROTA_ETHREAD); a task that left a scheduler
+ * attached, or a thread a mutex locked (ROTA_EUNBALANCED); token callbacks that unregister each
+ * other (ROTA_EDEADLOCK); a loop binding whose handle was closed (ROTA_ECLOSED); a bad setting in
+ * the environment, a trace that cannot be written or a loop run by the wrong thread (ROTA_EINVAL).
+ * NULL restores the default, which is one line on stderr. The handler can run on any thread, and
+ * must not wait.
  */
 ROTA_API void rota_set_report_handler(void (*handler)(int code, const char *message, void *arg),
                                       void *arg);

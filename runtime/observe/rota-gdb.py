@@ -119,6 +119,8 @@ With numbers, list only those fibers. With -full, print local variables too."""
         self.dont_repeat()
         numbers = {int(word) for word in arguments.split() if word.isdigit()}
         options = " ".join(word for word in arguments.split() if not word.isdigit())
+        if options not in ("", "-full"):
+            raise gdb.GdbError("Usage: rota-fibers [-full] [NUMBER...]")
         selected_thread, selected_frame = gdb.selected_thread(), gdb.selected_frame()
         try:
             self.print_fibers(numbers, options)
@@ -131,7 +133,10 @@ With numbers, list only those fibers. With -full, print local variables too."""
         for thread in gdb.selected_inferior().threads():
             thread.switch()
             stack_pointers[thread] = int(gdb.newest_frame().read_register("sp"))
-        for fiber in sorted(fibers_in_use(), key=lambda fiber: fiber.number):
+        fibers = sorted(fibers_in_use(), key=lambda fiber: fiber.number)
+        for number in sorted(numbers - {fiber.number for fiber in fibers}):
+            gdb.write(f"No fiber {number} is in use.\n")
+        for fiber in fibers:
             if numbers and fiber.number not in numbers:
                 continue
             gdb.write(f"\n{fiber.title()}\n")

@@ -59,6 +59,11 @@ class Gdb(unittest.TestCase):
             core = next(Path(directory).iterdir(), None) or self.skipTest("core files are off")
             self.assert_lists_the_fibers(self.debug(["rota-fibers -full"], WATCHED, core))
 
+    def test_it_says_what_is_wrong_with_its_arguments(self):
+        output = self.debug(["run stopped", "rota-fibers x", "rota-fibers 99999"], WATCHED)
+        self.assertIn("Usage: rota-fibers", output)
+        self.assertIn("No fiber 99999 is in use", output)
+
     def test_it_can_list_one_fiber_and_leaves_gdb_as_it_was(self):
         look = ["echo <<\\n", "frame", "backtrace", "echo >>\\n"]
         output = self.debug(["run stopped", "up", *look, "rota-fibers", *look, "rota-fibers 1"], WATCHED)
