@@ -122,6 +122,8 @@ static struct lot add_chunk(struct depot *depot, unsigned most_places) {
 struct inbox_link *rota__depot_take(struct depot *depot, unsigned most) {
   lock(&depot->lock);
   unsigned room = depot->max_fibers - depot->out;
+  /* Chunks start small, so that a scheduler whose tasks never wait guards no stacks in vain. */
+  unsigned new_places = (unsigned)earlier(room, depot->out + 1);
   if (room == 0) {
     atomic_store(&depot->shortage, OS_HAS_ENOUGH);
     unlock(&depot->lock);
@@ -137,7 +139,7 @@ struct inbox_link *rota__depot_take(struct depot *depot, unsigned most) {
   unlock(&depot->lock);
 
   if (!lot.chunk)
-    lot = add_chunk(depot, room);
+    lot = add_chunk(depot, new_places);
   if (!lot.chunk)
     return NULL;
   if (warmth == COLD)

@@ -71,7 +71,8 @@ static inline void shed_excess_spares(struct carrier *carrier) {
 
 static struct fiber *take_spare(struct carrier *carrier) {
   if (!carrier->spares) {
-    carrier->spares = rota__depot_take(carrier->seat->pool->depot, 1 + carrier->most_spares / 2);
+    carrier->spares = rota__depot_take(carrier->seat->pool->depot,
+                                       1 + least(carrier->most_spares / 2, carrier->residents));
     for (const struct inbox_link *link = carrier->spares; link; link = link->next)
       carrier->spare_count++;
     if (!carrier->spares)

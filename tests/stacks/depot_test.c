@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { STACK_SIZE = 128 << 10, MANY = 3 * OS_MOST_PLACES };
+enum { STACK_SIZE = 128 << 10, MANY = 3 * OS_MOST_PLACES - 1 };
 
 static struct depot *depot;
 static struct fiber *fibers[MANY];
@@ -98,15 +98,24 @@ static void fibers_are_distinct_and_leave_their_fork_records_untouched(void **st
   finish_depot();
 }
 
+static void one_fiber_maps_one_stack(void **state) {
+  (void)state;
+  make_depot(MANY);
+  struct fiber *fiber = take_and_visit();
+  assert_int_equal(fiber->chunk->places.count, 1);
+  give(fiber);
+  finish_depot();
+}
+
 static void no_more_than_max_fibers_are_out(void **state) {
   (void)state;
   make_depot(MANY);
   take_many();
   assert_null(rota__depot_take(depot, 8));
   assert_non_null(strstr(rota__depot_refusal(depot), "max_fibers"));
-  fibers[0]->link.next = &fibers[1]->link;
-  fibers[1]->link.next = NULL;
-  rota__depot_give(depot, &fibers[0]->link);
+  fibers[MANY - 2]->link.next = &fibers[MANY - 1]->link;
+  fibers[MANY - 1]->link.next = NULL;
+  rota__depot_give(depot, &fibers[MANY - 2]->link);
   struct inbox_link *two = rota__depot_take(depot, 8);
   assert_true(two && two->next && !two->next->next);
   assert_null(rota__depot_take(depot, 8));
@@ -146,6 +155,7 @@ static void stacks_go_back_around_those_in_use_and_come_again_as_new(void **stat
   (void)state;
   make_depot(MANY);
   take_many();
+  unsigned chunks = count_chunks();
   for (size_t i = 0; i < MANY; i++) {
     fibers[i]->strand.credit = 1;
     if (i % 5)
@@ -159,7 +169,7 @@ static void stacks_go_back_around_those_in_use_and_come_again_as_new(void **stat
       fibers[i] = take_and_visit();
     assert_int_equal(fibers[i]->strand.credit, i % 5 == 0);
   }
-  assert_int_equal(count_chunks(), MANY / OS_MOST_PLACES);
+  assert_in_range(count_chunks(), 1, chunks);
   for (size_t i = 0; i < MANY; i++)
     give(fibers[i]);
   finish_depot();
@@ -244,6 +254,7 @@ static void a_forked_child_lists_none_of_its_parents_chunks(void **state) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST(fibers_are_distinct_and_leave_their_fork_records_untouched),
+      TEST(one_fiber_maps_one_stack),
       TEST(no_more_than_max_fibers_are_out),
       TEST(a_steady_load_keeps_its_stack_and_the_rest_go_back),
       TEST(stacks_go_back_around_those_in_use_and_come_again_as_new),
