@@ -75,4 +75,3 @@ foreach entry : on_both_kinds
   test(name, entry[2], suite: suite, kwargs: options)
   test(name + '_on_fibers', entry[2], suite: [suite, 'on_fibers'], env: 'ROTA_TEST_ON_FIBERS=1', kwargs: options)
 endforeach
-add_test_setup('usual', exclude_suites: 'on_fibers', is_default: true)

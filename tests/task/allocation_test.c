@@ -64,10 +64,11 @@ static int fork_ladder(void *rungs) {
 
 static void deep_fork_works_without_memory(void **state) {
   (void)state;
+  enum { RUNGS = 200 }; /* too many for a local queue's own cells, but not for a fiber's stack */
   heap_refuse(true);
-  int result = fork_ladder(as_arg(1000));
+  int result = fork_ladder(as_arg(RUNGS));
   heap_refuse(false);
-  CHECK_EQUAL(result, 1001);
+  CHECK_EQUAL(result, RUNGS + 1);
 }
 
 enum { HIDDEN_FORKS = 10 };
