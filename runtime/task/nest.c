@@ -16,7 +16,10 @@ uint64_t rota__check_if_cornered(struct waiter *waiter) {
   if (deque_size(&seat->deque) == 0)
     return NEVER;
   waiter->strand->is_cornered = pool_is_out_of_threads(seat->pool);
-  return waiter->strand->is_cornered ? 0 : uv_hrtime() + STUCK_AFTER;
+  /* A fiber needs a slot to check. Two that did so in step would each see the other running for
+   * ever, so the pause varies. */
+  uint64_t now = uv_hrtime();
+  return waiter->strand->is_cornered ? 0 : now + STUCK_AFTER / 2 + now * 7919 % STUCK_AFTER;
 }
 
 /* Returns whether there is an index left to look at. */
