@@ -11,6 +11,7 @@ model_checker = executable(
   'checker/main.c',
   'checker/platform.c',
   'checker/shadow.c',
+  'checker/stacks.c',
   'checker/threads.c',
   include_directories: private_includes,
   dependencies: [
@@ -58,6 +59,7 @@ model_module = shared_module(
   'scenarios/monitor.c',
   'scenarios/mutex.c',
   'scenarios/pool.c',
+  'scenarios/resident.c',
   'scenarios/room.c',
   'scenarios/shutdown.c',
   'scenarios/stage.c',
@@ -89,7 +91,7 @@ model_module = shared_module(
 foreach topic : [
   'deque', 'fifo', 'group', 'stack', 'lock', 'event', 'pool', 'slot', 'worker', 'monitor', 'timer',
   'room', 'market', 'shutdown', 'join', 'inline', 'task', 'token', 'mutex', 'channel', 'apart',
-  'mix',
+  'mix', 'resident', 'on_fibers',
 ]
   test('model_' + topic, model_checker, args: [model_module, topic + '_'], suite: 'model', timeout: 300)
 endforeach

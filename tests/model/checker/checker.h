@@ -13,6 +13,7 @@ enum {
   STACK_SIZE = 256 * 1024,
   TLS_SIZE = 128,
   HEAP_SIZE = 1024 * 1024,
+  FIBERS_SIZE = 256 * 1024 * 1024,
 };
 #define NO_DEADLINE UINT64_MAX
 
@@ -54,6 +55,7 @@ struct thread {
 
 /* Everything whose address a run can see. It lies at a fixed place, so that a seed replays. */
 struct space {
+  char fibers[FIBERS_SIZE];
   char stacks[MAX_THREADS][STACK_SIZE];
   char tls[MAX_THREADS][TLS_SIZE];
   char heaps[MAX_THREADS][HEAP_SIZE];
@@ -97,6 +99,8 @@ enum { ACCESS_READ = 0, ACCESS_WRITE = 1, ACCESS_ATOMIC = 2, ACCESS_FREE = 4 | A
 void shadow_reset(void);
 /* Fails the run on a data race, a use of freed memory, or a line that must not be shared. */
 void shadow_access(const volatile void *address, size_t size, unsigned kind);
+/* The same for a large part of `space->fibers`. It skips the words that the run has not touched. */
+void shadow_access_fibers(const void *start, size_t size, unsigned kind);
 /* The checker's `size` bytes of state for the atomic or semaphore at `address`. They are zeros at
  * first, and again after a plain write there. */
 void *shadow_state(const volatile void *address, size_t size);
@@ -109,6 +113,11 @@ void atomics_reset(void);
 
 void heap_reset(void);
 void heap_check_leaks(void);
+
+/* stacks.c */
+
+void stacks_reset(void);
+void stacks_check_leaks(void);
 
 /* platform.c */
 

@@ -16,7 +16,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MAX_SCENARIOS = 128, STEPS_KEPT = 2048, EXIT_USAGE = 2 };
+enum { MAX_SCENARIOS = 256, STEPS_KEPT = 2048, EXIT_USAGE = 2 };
 #define SPACE_ADDRESS ((void *)0x200000000000) /* NOLINT(performance-no-int-to-ptr) */
 
 struct space *space;
@@ -139,8 +139,8 @@ int main(int argc, char **argv) {
   if (argc != 2 && argc != 3 && argc != 5)
     model_fail("usage: checker MODULE [PREFIX [FIRST_SEED COUNT]]");
   clearenv(); /* Rota's own variables would change what a seed does */
-  space = mmap(SPACE_ADDRESS, sizeof *space, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
-               -1, 0);
+  space = mmap(SPACE_ADDRESS, sizeof *space, PROT_READ | PROT_WRITE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   CHECK(space != MAP_FAILED);
   catch_crashes();
   load_module(argv[1]);

@@ -27,7 +27,7 @@ struct state {
 };
 
 struct word {
-  struct word *next;
+  struct word *next, *next_on_fiber;
   uintptr_t index;
   struct state *states;
   unsigned count;
@@ -41,12 +41,14 @@ static struct bucket {
   struct word *first;
   uint64_t run;
 } buckets[BUCKETS];
+static struct word *words_on_fibers;
 static uint64_t this_run;
 static _Alignas(WORD) char pool[POOL_SIZE];
 static size_t pool_used, access_count;
 
 void shadow_reset(void) {
   this_run++;
+  words_on_fibers = NULL;
   pool_used = access_count = 0;
 }
 
@@ -71,6 +73,10 @@ static inline struct word *word_at(uintptr_t address) {
     word->next = bucket->first;
     word->index = index;
     bucket->first = word;
+    if (address - (uintptr_t)space->fibers < FIBERS_SIZE) {
+      word->next_on_fiber = words_on_fibers;
+      words_on_fibers = word;
+    }
   }
   return word;
 }
@@ -160,6 +166,14 @@ void shadow_access(const volatile void *address, size_t size, unsigned kind) {
     if (running->team != NO_TEAM && kind != ACCESS_FREE)
       use_line(at, access);
     at += count;
+  }
+}
+
+void shadow_access_fibers(const void *start, size_t size, unsigned kind) {
+  for (const struct word *word = words_on_fibers; word; word = word->next_on_fiber) {
+    size_t offset = word->index * WORD - (uintptr_t)start;
+    if (offset < size)
+      shadow_access((const char *)start + offset, WORD, kind);
   }
 }
 

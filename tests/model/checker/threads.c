@@ -269,10 +269,12 @@ void threads_run(void (*main)(void), uint64_t seed) {
   now = 1000000000;
   shadow_reset();
   heap_reset();
+  stacks_reset();
   atomics_reset();
   platform_reset();
   running = add_thread(run_scenario, NULL);
   if (!_setjmp(end_of_run))
     start_running_thread();
   heap_check_leaks();
+  stacks_check_leaks();
 }

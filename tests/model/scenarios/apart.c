@@ -161,7 +161,7 @@ static void work_in_rounds(void *kit) {
     do_everything(kit);
 }
 
-SCENARIO(apart_are_tasks_of_one_scheduler, 60) {
+SCENARIO_ON_BOTH_KINDS(apart_are_tasks_of_one_scheduler, 60) {
   make_kits();
   stage_open(TEAMS);
   for (unsigned i = 0; i < TEAMS; i++)
@@ -190,7 +190,7 @@ static void start_delaying(void *kit) {
 }
 
 /* A delayed task ends up in its scheduler's queue, so here each team has its own. */
-SCENARIO(apart_are_schedulers_with_delayed_tasks, 60) {
+SCENARIO_ON_BOTH_KINDS(apart_are_schedulers_with_delayed_tasks, 60) {
   make_kits();
   for (unsigned i = 0; i < TEAMS; i++) {
     stage_open(1);

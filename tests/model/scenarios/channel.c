@@ -164,7 +164,7 @@ static void hold_slot_until_received(void *arg) {
 }
 
 /* The first in line is a task whose only slot is held until the others have had their messages. */
-SCENARIO(channel_message_goes_to_a_receiver_that_can_run, 150) {
+SCENARIO_ON_BOTH_KINDS(channel_message_goes_to_a_receiver_that_can_run, 150) {
   create(1, 2);
   stage_open(1);
   stage_schedule(receive_one, channels[0]);
@@ -187,7 +187,7 @@ static int handle(void *message, void *handled) {
   return item_task(*(struct item **)message);
 }
 
-SCENARIO(channel_wakes_its_agent_for_each_message_and_for_the_end, 150) {
+SCENARIO_ON_BOTH_KINDS(channel_wakes_its_agent_for_each_message_and_for_the_end, 150) {
   unsigned handled = 0;
   rota_task *agent;
   int result;

@@ -4,13 +4,18 @@
 #include "runtime/os/lock.h"
 #include "tests/model/scenarios/items.h"
 
-static struct fork records[FORK_STACK_DEPTH];
+static struct fork records[FORK_STACK_DEPTH], other_records[FORK_STACK_DEPTH];
 static struct fork_stack stack = {.records = records};
 static struct deque deque;
 static struct fork shown_fork;
 static const struct job_owner *thieves_join; /* NULL unless they are joiners */
 static unsigned thieves[2];
 static struct latch thieves_called, thieves_gone;
+
+/* Whether it is of a second task on the owner's thread. That is also its floating-point mode. */
+static bool is_others(const struct fork *fork) {
+  return (uintptr_t)fork - (uintptr_t)other_records < sizeof other_records;
+}
 
 static void steal_when_called(void *call) {
   model_await(&thieves_called, *(const unsigned *)call);
@@ -19,6 +24,7 @@ static void steal_when_called(void *call) {
       rota__fork_stack_steal(&stack, thieves_join, &rota__system, &job)) {
     CHECK(!thieves_join || job.origin == (uintptr_t)thieves_join);
     struct fork *fork = container_of(job.owner, struct fork, join.owner);
+    CHECK(fork_job_float_mode(&job) == is_others(fork));
     item_use(fork->arg);
     atomic_store(&fork->join.state, 1);
   }
@@ -146,5 +152,36 @@ SCENARIO(stack_gives_a_joiner_only_its_own_forks, 1500) {
     if (model_choose(2))
       model_yield();
   }
+  end();
+}
+
+static void run_another_task(void) {
+  struct forks_aside aside = rota__fork_stack_put_aside(&stack);
+  stack.records = other_records;
+  store_relaxed(&stack.float_mode, 1);
+  if (model_choose(2)) {
+    CHECK(rota__fork_stack_open(&stack, &shown_fork));
+    struct fork *fork = push();
+    model_yield();
+    join(fork);
+    rota__fork_stack_close(&stack, &deque);
+    (void)rota__fork_stack_put_aside(&stack);
+  }
+  stack.records = records;
+  rota__fork_stack_take_back(&stack, &aside);
+}
+
+/* With no closing first, it is as if the deque had no memory for the forks. */
+SCENARIO(stack_is_put_aside_and_taken_back_under_a_thief, 1500) {
+  begin();
+  for (unsigned forks = model_choose(3); forks > 0; forks--)
+    push();
+  call_thief(model_choose(2) ? is_closing : is_claimed);
+  for (unsigned yields = model_choose(4); yields > 0; yields--)
+    model_yield();
+  if (model_choose(2))
+    rota__fork_stack_close(&stack, &deque);
+  model_signal(&thieves_called);
+  run_another_task();
   end();
 }

@@ -58,9 +58,44 @@ static void fork_under_thieves(void *arg) {
 }
 
 /* The scheduler has one slot and the thieves are plain threads, so that most steps are the race. */
-SCENARIO(inline_second_half_goes_to_one_taker, 1500) {
+SCENARIO_ON_BOTH_KINDS(inline_second_half_goes_to_one_taker, 1500) {
   stage_open(1);
   stage_run(fork_under_thieves);
+  stage_close();
+}
+
+static int fork_and_yield(void *levels) {
+  unsigned below = *(const unsigned *)levels - 1;
+  struct item *item = item_make();
+  if (below > 0)
+    CHECK(rota_invoke(fork_and_yield, &below, item_task, item) == 0 && item->is_used);
+  else
+    item_use(item);
+  dawdle();
+  if (model_choose(2))
+    rota_yield();
+  return 0;
+}
+
+static void take_turns_to_fork(void *arg) {
+  (void)arg;
+  CHECK(fork_and_yield(&(unsigned){3 + model_choose(3)}) == 0);
+}
+
+static void fork_on_two_fibers(void *arg) {
+  victim = rota__here.slot;
+  stage_schedule(take_turns_to_fork, arg);
+  for (unsigned i = 0; i < 2; i++)
+    thieves[i] = model_spawn(steal_and_run, NULL);
+  take_turns_to_fork(arg);
+  for (unsigned i = 0; i < 2; i++)
+    model_join(thieves[i]);
+}
+
+SCENARIO(inline_forks_of_fibers_that_take_turns_go_to_one_taker, 300) {
+  stage_kind = ROTA_FIBERS;
+  stage_open_with((rota_policy){.max_concurrency = 1, .max_threads = 1});
+  stage_run(fork_on_two_fibers);
   stage_close();
 }
 
@@ -102,7 +137,7 @@ static void fork_under_a_slow_thief(void *arg) {
 }
 
 /* The thief may learn of the fork from the pop of a newer one. */
-SCENARIO(inline_fork_made_after_the_fence_is_seen_whole, 800) {
+SCENARIO_ON_BOTH_KINDS(inline_fork_made_after_the_fence_is_seen_whole, 800) {
   stage_open(1);
   stage_run(fork_under_a_slow_thief);
   stage_close();
@@ -127,7 +162,7 @@ static void run_fork_and_stop(void *arg) {
   CHECK(fork_and_stop(arg) == 0);
 }
 
-SCENARIO(inline_fork_is_stolen_from_an_owner_that_has_stopped, 800) {
+SCENARIO_ON_BOTH_KINDS(inline_fork_is_stolen_from_an_owner_that_has_stopped, 800) {
   item_count = levels_left = 3 + model_choose(FORK_STACK_DEPTH);
   stage_open(2);
   model_allow_idle(SECOND_LOOK_ALLOWANCE);

@@ -36,7 +36,7 @@ static void run_inside_or_outside(rota_fn fn) {
   stage_close();
 }
 
-SCENARIO(join_of_a_fork_sees_both_halves, 500) {
+SCENARIO_ON_BOTH_KINDS(join_of_a_fork_sees_both_halves, 500) {
   run_inside_or_outside(fork_a_tree);
 }
 
@@ -58,7 +58,7 @@ static void fill_a_scope_twice(void *arg) {
   }
 }
 
-SCENARIO(join_of_a_scope_waits_for_what_its_tasks_spawn, 400) {
+SCENARIO_ON_BOTH_KINDS(join_of_a_scope_waits_for_what_its_tasks_spawn, 400) {
   run_inside_or_outside(fill_a_scope_twice);
 }
 
@@ -81,6 +81,6 @@ static void fail_under_another_task(void *arg) {
   rota_task_release(above);
 }
 
-SCENARIO(join_digs_out_a_buried_job_and_gets_its_error, 400) {
+SCENARIO_ON_BOTH_KINDS(join_digs_out_a_buried_job_and_gets_its_error, 400) {
   run_inside_or_outside(fail_under_another_task);
 }

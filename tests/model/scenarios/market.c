@@ -31,7 +31,7 @@ static rota_scheduler *open_two(void) {
   return other;
 }
 
-SCENARIO(market_passes_on_the_cpu_of_an_idle_scheduler, 200) {
+SCENARIO_ON_BOTH_KINDS(market_passes_on_the_cpu_of_an_idle_scheduler, 200) {
   rota_scheduler *other = open_two();
   CHECK(rota_scheduler_schedule(other, item_use, item_make()) == 0);
   use_both_cpus(scheduler, 1);
@@ -39,7 +39,7 @@ SCENARIO(market_passes_on_the_cpu_of_an_idle_scheduler, 200) {
   stage_close();
 }
 
-SCENARIO(market_takes_back_a_scheduler_that_it_has_dropped, 150) {
+SCENARIO_ON_BOTH_KINDS(market_takes_back_a_scheduler_that_it_has_dropped, 150) {
   rota_scheduler *other = open_two();
   for (unsigned round = 1; round <= 3; round++)
     use_both_cpus(round % 2 ? scheduler : other, round);
@@ -58,7 +58,7 @@ static void hold_until_released(void *released) {
 }
 
 /* Without ticks, which would put right a division that was made from old demands. */
-SCENARIO(market_divided_as_demands_change_leaves_nobody_short, 100) {
+SCENARIO_ON_BOTH_KINDS(market_divided_as_demands_change_leaves_nobody_short, 100) {
   static struct latch released;
   rota_scheduler *other = open_two();
   model_ignore_timeouts(true);
@@ -84,7 +84,7 @@ static void submit_to_the_ending(void *group) {
   CHECK(rota_group_release(group) == 0);
 }
 
-SCENARIO(market_keeps_no_scheduler_that_ends_as_it_joins, 200) {
+SCENARIO_ON_BOTH_KINDS(market_keeps_no_scheduler_that_ends_as_it_joins, 200) {
   rota_group *group;
   rota_scheduler *other = open_two();
   CHECK(rota_scheduler_create_group(other, &group, NULL) == 0);

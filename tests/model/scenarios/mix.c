@@ -65,9 +65,12 @@ static void act_twice(void *item) {
   item_use(item);
 }
 
-SCENARIO(mix_of_tasks_on_two_schedulers_keeps_every_invariant, 40) {
+SCENARIO_ON_BOTH_KINDS(mix_of_tasks_on_two_schedulers_keeps_every_invariant, 40) {
   rota_scheduler *other;
-  rota_policy policy = {.max_threads = 3, .priority = ROTA_PRIORITY_LOW};
+  rota_policy policy = {.max_threads = 3,
+                        .priority = ROTA_PRIORITY_LOW,
+                        .kind = stage_kind == ROTA_FIBERS && model_choose(2) ? ROTA_FIBERS
+                                                                             : ROTA_THREADS};
   model_allow_idle(10 * SECOND);
   stage_open_with(
       (rota_policy){.max_concurrency = model_choose(3), .max_threads = 4, .retire_after_ms = 30});

@@ -92,7 +92,7 @@ static void hold_slot_until_visits(void *count) {
 }
 
 /* The first in line is a task whose only slot is held until the others have had the mutex. */
-SCENARIO(mutex_goes_to_a_waiter_that_can_run, 150) {
+SCENARIO_ON_BOTH_KINDS(mutex_goes_to_a_waiter_that_can_run, 150) {
   static unsigned outsiders = 3;
   prepare(1 + outsiders);
   stage_open(1);

@@ -11,7 +11,7 @@ static void submit_one(void *arg) {
   stage_schedule(item_use, item_make());
 }
 
-SCENARIO(pool_job_wakes_a_worker_that_is_going_to_sleep, 500) {
+SCENARIO_ON_BOTH_KINDS(pool_job_wakes_a_worker_that_is_going_to_sleep, 500) {
   stage_open(1 + model_choose(2));
   for (unsigned round = 1; round <= 3; round++) {
     submit_one(NULL);
@@ -20,7 +20,7 @@ SCENARIO(pool_job_wakes_a_worker_that_is_going_to_sleep, 500) {
   stage_close();
 }
 
-SCENARIO(pool_racing_submitters_are_all_served, 500) {
+SCENARIO_ON_BOTH_KINDS(pool_racing_submitters_are_all_served, 500) {
   stage_open(1 + model_choose(2));
   unsigned threads[] = {model_spawn(submit_one, NULL), model_spawn(submit_one, NULL)};
   submit_one(NULL);
@@ -37,7 +37,7 @@ static void meet(void *arg) {
   model_await(&arrived, count + count % 2);
 }
 
-SCENARIO(pool_two_jobs_get_two_workers, 500) {
+SCENARIO_ON_BOTH_KINDS(pool_two_jobs_get_two_workers, 500) {
   stage_open(2);
   for (unsigned round = 1; round <= 2; round++) {
     stage_schedule(meet, NULL);
@@ -64,7 +64,7 @@ static void push_onto_an_empty_queue(void *arg) {
   }
 }
 
-SCENARIO(pool_first_local_job_wakes_a_thief_at_once, 500) {
+SCENARIO_ON_BOTH_KINDS(pool_first_local_job_wakes_a_thief_at_once, 500) {
   stage_open(2);
   stage_run(push_onto_an_empty_queue);
   stage_close();
@@ -80,14 +80,14 @@ static void push_onto_a_queue_being_robbed(void *arg) {
   }
 }
 
-SCENARIO(pool_later_local_job_is_found_by_the_second_look, 500) {
+SCENARIO_ON_BOTH_KINDS(pool_later_local_job_is_found_by_the_second_look, 500) {
   stage_open(2);
   stage_run(push_onto_a_queue_being_robbed);
   stage_close();
 }
 
 /* This thread has a seat but no slot, so no holder is left when the thief goes to sleep. */
-SCENARIO(pool_later_job_of_a_guest_is_found_by_the_second_look, 500) {
+SCENARIO_ON_BOTH_KINDS(pool_later_job_of_a_guest_is_found_by_the_second_look, 500) {
   stage_open(1);
   CHECK(rota_scheduler_attach(scheduler) == 0);
   rota_scope scope;
@@ -151,7 +151,7 @@ static void push_under_scans(void *arg) {
   }
 }
 
-SCENARIO(pool_seat_with_a_job_is_not_aged_out_of_the_victims, 200) {
+SCENARIO_ON_BOTH_KINDS(pool_seat_with_a_job_is_not_aged_out_of_the_victims, 200) {
   stage_open(1);
   stage_run(push_under_scans);
   stage_close();
@@ -170,7 +170,7 @@ static void await_urgent_job(void *job) {
   model_join(poster);
 }
 
-SCENARIO(pool_urgent_job_starts_though_every_slot_is_held, 150) {
+SCENARIO_ON_BOTH_KINDS(pool_urgent_job_starts_though_every_slot_is_held, 150) {
   static struct urgent_job jobs[2];
   stage_open(1);
   stage_schedule(await_urgent_job, &jobs[0]);
@@ -179,7 +179,7 @@ SCENARIO(pool_urgent_job_starts_though_every_slot_is_held, 150) {
   stage_close();
 }
 
-SCENARIO(pool_job_is_served_while_its_worker_retires, 300) {
+SCENARIO_ON_BOTH_KINDS(pool_job_is_served_while_its_worker_retires, 300) {
   stage_open_with((rota_policy){.max_concurrency = 1, .retire_after_ms = 1});
   for (unsigned round = 1; round <= 3; round++) {
     submit_one(NULL);
@@ -207,7 +207,7 @@ static void set_event(void *item) {
   item_use(item);
 }
 
-SCENARIO(slot_of_a_waiter_goes_to_the_next_task_and_comes_back, 400) {
+SCENARIO_ON_BOTH_KINDS(slot_of_a_waiter_goes_to_the_next_task_and_comes_back, 400) {
   stage_open(1);
   CHECK(rota_event_create(&event) == 0);
   stage_schedule(wait_for_event, item_make());
@@ -231,7 +231,7 @@ static void yield_twice(void *item) {
   item_use(item);
 }
 
-SCENARIO(slot_comes_back_after_a_yield, 200) {
+SCENARIO_ON_BOTH_KINDS(slot_comes_back_after_a_yield, 200) {
   stage_open(1);
   stage_schedule(yield_twice, item_make());
   stage_schedule(yield_twice, item_make());
@@ -254,13 +254,13 @@ static void block_on_a_child(void *arg) {
   }
 }
 
-SCENARIO(slot_handed_over_serves_the_blocked_tasks_queue, 400) {
+SCENARIO_ON_BOTH_KINDS(slot_handed_over_serves_the_blocked_tasks_queue, 400) {
   stage_open(1 + model_choose(2));
   stage_run(block_on_a_child);
   stage_close();
 }
 
-SCENARIO(slot_of_a_serial_group_passes_from_task_to_task, 200) {
+SCENARIO_ON_BOTH_KINDS(slot_of_a_serial_group_passes_from_task_to_task, 200) {
   stage_open(2);
   rota_group *group;
   rota_group_options options = {.max_concurrency = 1, .max_queued = 1};
@@ -286,7 +286,7 @@ static void hold_until_arrival(void *arg) {
 }
 
 /* Each may clear the events that the other is about to wait for. */
-SCENARIO(slot_frees_room_for_every_waiting_submitter, 150) {
+SCENARIO_ON_BOTH_KINDS(slot_frees_room_for_every_waiting_submitter, 150) {
   stage_open(1);
   rota_group *group;
   rota_group_options options = {.max_queued = 3};

@@ -42,7 +42,7 @@ static void submit(void *arg) {
   }
 }
 
-SCENARIO(shutdown_refuses_a_racing_submit_or_runs_it, 1200) {
+SCENARIO_ON_BOTH_KINDS(shutdown_refuses_a_racing_submit_or_runs_it, 1200) {
   open_with_group();
   close_beside(submit);
 }
@@ -65,7 +65,7 @@ static void hold_with_a_continuation(void *arg) {
   rota_task_release(task);
 }
 
-SCENARIO(shutdown_waits_for_an_accepted_continuation, 800) {
+SCENARIO_ON_BOTH_KINDS(shutdown_waits_for_an_accepted_continuation, 800) {
   open_with_group();
   close_beside(hold_with_a_continuation);
 }
@@ -85,7 +85,7 @@ static void use_the_revived_reference(void *arg) {
   CHECK(rota_scheduler_release(scheduler) >= 0);
 }
 
-SCENARIO(shutdown_is_put_off_by_a_task_that_revives, 400) {
+SCENARIO_ON_BOTH_KINDS(shutdown_is_put_off_by_a_task_that_revives, 400) {
   open_with_group();
   CHECK(rota_event_create(&revived) == 0);
   stage_schedule(revive, NULL);
@@ -108,7 +108,7 @@ static void revive_on_a_thread_of_its_own(void *arg) {
     use_the_revived_reference(arg);
 }
 
-SCENARIO(shutdown_is_put_off_by_a_long_running_task_that_revives, 200) {
+SCENARIO_ON_BOTH_KINDS(shutdown_is_put_off_by_a_long_running_task_that_revives, 200) {
   open_with_group();
   CHECK(rota_event_create(&revived) == 0);
   close_beside(revive_on_a_thread_of_its_own);
@@ -125,7 +125,7 @@ static void reference_from_outside(void *arg) {
   }
 }
 
-SCENARIO(shutdown_refuses_a_racing_reference_or_honours_it, 400) {
+SCENARIO_ON_BOTH_KINDS(shutdown_refuses_a_racing_reference_or_honours_it, 400) {
   open_with_group();
   close_beside(reference_from_outside);
 }

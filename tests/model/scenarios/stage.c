@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 rota_scheduler *scheduler;
+rota_kind stage_kind;
 
 static rota_fn main_task;
 static struct latch main_task_returned;
@@ -30,6 +31,7 @@ void __wrap_rota__block_free(struct block_cache *cache, void *block) {
 }
 
 void stage_open_with(rota_policy policy) {
+  policy.kind = stage_kind;
   policy.spin = model_choose(2) ? ROTA_SPIN_NEVER : ROTA_SPIN_ADAPTIVE;
   CHECK(rota_scheduler_create(&scheduler, &policy) == 0);
 }

@@ -16,6 +16,16 @@
 #define SHUTDOWN_ALLOWANCE (200 * MILLISECOND)
 
 extern rota_scheduler *scheduler;
+extern rota_kind stage_kind; /* that it will have */
+
+/* Runs on threads; and on fibers, with `on_fibers_` before its name. */
+#define SCENARIO_ON_BOTH_KINDS(name, seeds)                                                        \
+  static void name(void);                                                                          \
+  SCENARIO(on_fibers_##name, (seeds) / 4) {                                                        \
+    stage_kind = ROTA_FIBERS;                                                                      \
+    name();                                                                                        \
+  }                                                                                                \
+  SCENARIO(name, seeds)
 
 /* Creates `scheduler`, whose workers spin or not as the seed has it. */
 void stage_open(unsigned slots);

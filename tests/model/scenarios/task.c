@@ -37,7 +37,7 @@ static int follow(int result, void *own_item) {
   return item_task(own_item);
 }
 
-SCENARIO(task_end_reaches_waiters_and_continuations, 500) {
+SCENARIO_ON_BOTH_KINDS(task_end_reaches_waiters_and_continuations, 500) {
   stage_open(1 + model_choose(2));
   start(compute, (rota_task_options){0});
   unsigned waiter = model_spawn(expect_result, NULL);
@@ -72,7 +72,7 @@ SCENARIO(task_completed_by_hand_reaches_each_listener, 1500) {
   rota_task_release(task);
 }
 
-SCENARIO(task_is_either_canceled_or_run, 500) {
+SCENARIO_ON_BOTH_KINDS(task_is_either_canceled_or_run, 500) {
   stage_open(1);
   start(compute, (rota_task_options){0});
   model_yield();
@@ -90,7 +90,7 @@ static void cancel_token(void *token) {
   rota_token_cancel(token);
 }
 
-SCENARIO(task_delay_racing_its_token_has_one_outcome, 300) {
+SCENARIO_ON_BOTH_KINDS(task_delay_racing_its_token_has_one_outcome, 300) {
   stage_open(1);
   model_allow_idle(3 * MILLISECOND);
   rota_token *token;
@@ -114,7 +114,7 @@ static int start_attached_child(void *arg) {
   return 0;
 }
 
-SCENARIO(task_ends_after_its_attached_child, 400) {
+SCENARIO_ON_BOTH_KINDS(task_ends_after_its_attached_child, 400) {
   stage_open(2);
   start(start_attached_child, (rota_task_options){0});
   expect_result(NULL);
@@ -190,7 +190,7 @@ static void add_continuation(void *arg) {
 }
 
 /* A task's only continuation is tied to it with no lock, and any others with one. */
-SCENARIO(task_end_starts_each_of_several_racing_continuations, 200) {
+SCENARIO_ON_BOTH_KINDS(task_end_starts_each_of_several_racing_continuations, 200) {
   stage_open(1 + model_choose(2));
   make_promises();
   unsigned threads[] = {model_spawn(add_continuation, NULL), model_spawn(add_continuation, NULL)};
@@ -218,7 +218,7 @@ static void settle(int result) {
 }
 
 /* It may end first, but its own continuation still comes after the earlier task. */
-SCENARIO(task_continuation_that_is_canceled_does_not_wait_for_its_input, 300) {
+SCENARIO_ON_BOTH_KINDS(task_continuation_that_is_canceled_does_not_wait_for_its_input, 300) {
   rota_token *token;
   rota_task *last;
   stage_open(1);
@@ -247,7 +247,7 @@ SCENARIO(task_continuation_that_is_canceled_does_not_wait_for_its_input, 300) {
   stage_close();
 }
 
-SCENARIO(task_that_is_canceled_as_its_delay_begins_ends_at_once, 300) {
+SCENARIO_ON_BOTH_KINDS(task_that_is_canceled_as_its_delay_begins_ends_at_once, 300) {
   rota_token *token;
   stage_open(1);
   model_allow_idle(BUSY_LOCK_ALLOWANCE);
@@ -266,7 +266,7 @@ static int note_period(void *runs) {
   return 0;
 }
 
-SCENARIO(task_that_is_canceled_as_its_period_begins_ends_at_once, 150) {
+SCENARIO_ON_BOTH_KINDS(task_that_is_canceled_as_its_period_begins_ends_at_once, 150) {
   static struct latch runs;
   stage_open(1);
   model_allow_idle(MILLISECOND + BUSY_LOCK_ALLOWANCE);

@@ -37,7 +37,7 @@ static uint64_t close_and_count_threads(void) {
 }
 
 /* The caller's invoke takes the slot of a worker that is starting or searching. */
-SCENARIO(worker_whose_slot_was_taken_gets_the_next_one, 300) {
+SCENARIO_ON_BOTH_KINDS(worker_whose_slot_was_taken_gets_the_next_one, 300) {
   stage_open_with((rota_policy){.max_concurrency = 1, .on_thread_start = hook_or_none()});
   CHECK(rota_scheduler_attach(scheduler) >= 0);
   for (unsigned round = 1; round <= 2; round++) {
@@ -56,7 +56,7 @@ static void meet(void *arg) {
   model_await(&arrived, 2);
 }
 
-SCENARIO(worker_with_a_hook_joins_a_busy_one, 200) {
+SCENARIO_ON_BOTH_KINDS(worker_with_a_hook_joins_a_busy_one, 200) {
   stage_open_with((rota_policy){.max_concurrency = 2, .on_thread_start = start_quickly});
   stage_schedule(meet, NULL);
   stage_schedule(meet, NULL);
@@ -77,7 +77,7 @@ static void release_hooks_once_closed(void *arg) {
   model_signal(&hooks_released);
 }
 
-SCENARIO(worker_in_its_hook_holds_up_neither_work_nor_the_close, 200) {
+SCENARIO_ON_BOTH_KINDS(worker_in_its_hook_holds_up_neither_work_nor_the_close, 200) {
   stage_open_with((rota_policy){.max_concurrency = 2, .on_thread_start = hold_all_but_the_first});
   stage_run(hold_until_a_second_hook_runs);
   for (unsigned round = 1; round <= 2; round++) {
@@ -133,7 +133,7 @@ static void change_concurrency(void *arg) {
   CHECK(rota_scheduler_set_concurrency(scheduler, 1, 1 + model_choose(2)) == 0);
 }
 
-SCENARIO(worker_counts_survive_refusals_retirement_and_a_lower_limit, 200) {
+SCENARIO_ON_BOTH_KINDS(worker_counts_survive_refusals_retirement_and_a_lower_limit, 200) {
   stage_open_with((rota_policy){.max_concurrency = 2,
                                 .max_threads = 2,
                                 .retire_after_ms = 1,
