@@ -36,10 +36,12 @@ static enum theft take_oldest(struct fork_stack *stack, const struct job_owner *
   /* Acquire: pairs with the owner's stores of `next`, so the record is seen. */
   bool exists = atomic_load_explicit(&stack->next, memory_order_acquire) > fork;
   bool takes = exists && fork_stack_serves(stack, join);
+  /* Before the swap, after which the stack may go to another task. */
+  uint64_t float_mode = load_relaxed(&stack->float_mode);
   if (!swap(&stack->oldest, oldest | CLAIMED, (uintptr_t)(fork + takes)) || takes != exists)
     return THWARTED;
   if (exists)
-    *job = fork_job(fork, load_relaxed(&stack->float_mode));
+    *job = fork_job(fork, float_mode);
   return exists ? STOLEN : NONE_HIDDEN;
 }
 
