@@ -65,7 +65,8 @@ enum move rota__next_move(const struct slot_counts *counts, struct queued_work w
     /* One searcher at a time would bring hundreds of slots to that work too slowly. But the first
      * may finish it, so another is worth no new thread. */
     if (counts->seats[SEAT_READY] > 0 && work.is_searched && counts->held < limit)
-      return counts->seats[SEAT_IDLE] > 0 ? MOVE_SUPPLY : MOVE_RESUME_READY;
+      return counts->seats[SEAT_IDLE] > 0 && !counts->lacks_fibers ? MOVE_SUPPLY
+                                                                   : MOVE_RESUME_READY;
     /* No worker is available for the queued tasks, so resume the tasks that yielded to them. */
     if (counts->seats[SEAT_YIELDED] > 0 && work.exists && !can_be_served)
       return MOVE_RESUME_YIELDED;

@@ -1,6 +1,7 @@
 /* What holds of dispatch's choice, whatever the counts are. */
 #include "tests/support/support.h"
 
+#include "policy/counts.h"
 #include "policy/dispatch.h"
 
 static struct slot_counts counts;
@@ -23,11 +24,13 @@ static void draw_case(struct rng *rng) {
       .displaced = few(rng),
       .in_hook = few(rng),
       .is_refused = rng_below(rng, 4) == 0,
+      .lacks_fibers = rng_below(rng, 4) == 0,
       .is_hungry = rng_below(rng, 2),
       .verdict = {few(rng), few(rng), few(rng), few(rng), rng_below(rng, 2)}};
   counts.workers = counts.in_hook;
   for (size_t i = SEAT_IDLE; i < SEAT_STATES; i++)
     counts.workers += counts.seats[i] = few(rng);
+  counts.returning = least(few(rng), counts.seats[SEAT_WAITING] + counts.seats[SEAT_READY]);
   counts.max_workers = counts.workers + few(rng);
   work = (struct queued_work){rng_below(rng, 2), rng_below(rng, 2), rng_below(rng, 2),
                               rng_below(rng, 4) == 0};
@@ -91,7 +94,7 @@ static void check_progress(void) {
     assert_false(has_suspended() && counts.verdict.stuck >= counts.held);
     return;
   }
-  assert_false(work.exists && counts.seats[SEAT_IDLE]);
+  assert_false(work.exists && counts.seats[SEAT_IDLE] && !counts.lacks_fibers);
   bool worker_is_coming = work.exists && counts.in_hook && !counts.verdict.hooks_are_overdue;
   assert_false(counts.seats[SEAT_READY] && !(worker_is_coming && work.goes_first));
   assert_false(counts.seats[SEAT_YIELDED] && work.exists && !worker_is_coming);
@@ -100,6 +103,44 @@ static void check_progress(void) {
 static void nobody_is_left_waiting_beside_a_free_slot_or_behind_stuck_holders(void **state) {
   (void)state;
   check_each_case(check_progress);
+}
+
+static void check_fibers(void) {
+  assert_false(move == MOVE_SUPPLY && counts.lacks_fibers);
+  if (counts.lacks_fibers && !has_suspended())
+    assert_true(rota__slot_demand(&counts) <= counts.held + counts.verdict.lent);
+}
+
+static void without_fibers_neither_a_worker_nor_a_slot_is_asked_for(void **state) {
+  (void)state;
+  check_each_case(check_fibers);
+}
+
+static void check_starts(void) {
+  bool starts = move == MOVE_SUPPLY && !counts.displaced && !counts.seats[SEAT_IDLE];
+  if (counts.returning)
+    assert_false((starts && !work.has_pass) || rota__can_add_worker(&counts));
+}
+
+static void only_urgent_work_starts_a_thread_while_one_is_returning(void **state) {
+  (void)state;
+  check_each_case(check_starts);
+}
+
+static void a_worker_is_added_beside_idle_ones_only_up_to_the_most_slots(void **state) {
+  (void)state;
+  counts = (struct slot_counts){
+      .range = {.min = 1, .max = 3}, .share = 1, .workers = 2, .max_workers = 9};
+  counts.seats[SEAT_IDLE] = 2;
+  assert_true(rota__can_add_worker(&counts));
+  counts.is_refused = true;
+  assert_false(rota__can_add_worker(&counts));
+  counts.is_refused = false;
+  counts.max_workers = 2;
+  assert_false(rota__can_add_worker(&counts));
+  counts.max_workers = 9;
+  counts.workers = 3;
+  assert_false(rota__can_add_worker(&counts));
 }
 
 static void check_demand(void) {
@@ -120,6 +161,9 @@ int main(int argc, char **argv) {
       TEST(every_move_can_be_made),
       TEST(limit_is_passed_only_with_a_pass_or_when_all_holders_are_stuck),
       TEST(nobody_is_left_waiting_beside_a_free_slot_or_behind_stuck_holders),
+      TEST(without_fibers_neither_a_worker_nor_a_slot_is_asked_for),
+      TEST(only_urgent_work_starts_a_thread_while_one_is_returning),
+      TEST(a_worker_is_added_beside_idle_ones_only_up_to_the_most_slots),
       TEST(scheduler_asks_for_more_than_it_runs_only_while_work_waits),
   };
   return RUN_TESTS(tests, argc, argv);
