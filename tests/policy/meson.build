@@ -1,4 +1,4 @@
-foreach name : ['dispatch', 'fairness', 'injection', 'settings', 'shares', 'sleep']
+foreach name : ['dispatch', 'fairness', 'fibers', 'injection', 'settings', 'shares', 'sleep']
   program = executable(
     name + '_test',
     name + '_test.c',
