@@ -137,13 +137,13 @@ BY_SCENARIOS_AND_FILE = {
         weaken("rota__registry_end_read", "atomic_load", "acquire"),
     ],
     ("event_", "runtime/context/waiter.c"): [
-        weaken("rota__waiter_wake", "atomic_exchange"),
+        weaken("wake_strand", "atomic_exchange"),
         change("park_until_woken", "deadline = NEVER;", "return;"),
     ],
-    ("event_", "runtime/context/wait_list.c"): [
-        change("rota__wait_on", "rota__unlisten(&nodes[i])", "(void)0"),
-        change("rota__wait_on", "nodes[i].outcome != outcome", "true"),
-        change("rota__wait_on", "&& waiter_claim(waiter, nodes[heard].outcome)"),
+    ("event_", "runtime/context/wait_list.h"): [
+        change("wait_on", "rota__unlisten(&nodes[i])", "(void)0"),
+        change("wait_on", "nodes[i].outcome != outcome", "true"),
+        change("wait_on", "&& waiter_claim(waiter, nodes[heard].outcome)"),
     ],
     ("event_", "runtime/context/event.c"): [
         weaken("change", "atomic_compare_exchange"),
@@ -172,7 +172,7 @@ BY_SCENARIOS_AND_FILE = {
         change("publish", "& ~POOL_FREE", "& POOL_ALERT"),
     ],
     ("pool_", "runtime/pool/worker.c"): [
-        change("run_job", "rota__pool_poke(pool)", "(void)0"),
+        change("run_job", "pool_pass_word_on(pool);"),
         change("go_idle", "holders(&worker->pool->counts) > 0", "false"),
         change("retire", "seat_state(worker->seat) == SEAT_IDLE", "true"),
     ],
@@ -215,7 +215,7 @@ BY_SCENARIOS_AND_FILE = {
         change("rota__next_move", "is_unserved && rota__can_supply_worker(counts)", "is_unserved"),
     ],
     ("worker_", "runtime/pool/worker.c"): [
-        change("claim_slot", "stop(worker, true, true)", "STEP_RUN"),
+        change("claim_slot", "stop(worker, true, FOR_A_RIVAL)", "STEP_CHOOSE"),
     ],
     ("worker_", "runtime/scheduler/threads.c"): [
         change("thread_main", "rota__worker_enters_hook(pool)", "(void)0"),
@@ -399,21 +399,22 @@ BY_SCENARIOS_AND_FILE = {
         change("rota__fair_list_claim", "&& rota__waiter_secure_slot(*end)"),
         change("find_line", "(*head)->waiter->runs_in != waiter->runs_in ||"),
     ],
-    ("channel_", "runtime/sync/channel.c"): [
+    ("channel_", "runtime/sync/channel.h"): [
         weaken("count_of", "atomic_load"),
         weaken("advance_and_unlock", "atomic_store"),
         change("find_message", "return is_closed ?", "return channel->is_closed ?"),
+    ],
+    ("channel_", "runtime/sync/channel.c"): [
         change("rota__channel_try_close", "(void)rota__wait_list_claim_all(senders, end);"),
         change("rota_channel_release", "close_and_unretain(channel)",
-               "rota__channel_unretain(channel)"),
+               "channel_unretain(channel)"),
     ],
     ("channel_", "runtime/sync/channel_wait.c"): [
         change("must_wait_for_channel", "== ROTA_EBUSY", "|| true"),
         change("must_wait_for_channel",
-               "fair_list_limit_sleep(waiters_of(transfer, (size_t)node->outcome), node->waiter);"),
-        change("sleep_and_try", "try_channel(transfer, (size_t)index)",
-               "ask_each(transfer, try_channel)"),
-        change("transfer_with_sleeps", "pass_wakeup_on(transfer, i)", "(void)0"),
+               "fair_list_limit_sleep(channel_waiters(node->object, side), node->waiter);"),
+        change("sleep_and_try", "ask_one(transfer, (size_t)index,", "ask_each(transfer,"),
+        change("transfer_with_sleeps", "unlikely(owes_wakeup)", "false"),
     ],
     ("channel_serves", "runtime/sync/channel_wait.c"): [
         change("sleep_and_try", "|| waiter.reservation"),
@@ -422,12 +423,104 @@ BY_SCENARIOS_AND_FILE = {
         change("must_wait_for_message", "== ROTA_EBUSY", "|| true"),
     ],
     # A shared counter in each kind of work, and then real ways of coming to share a line.
+    ("stack_is_put", "groups/fork_stack.c"): [
+        change("take_oldest", "fork_job(fork, float_mode)", "fork_job(fork, stack->float_mode)"),
+        change("rota__fork_stack_put_aside", "atomic_exchange(&stack->oldest, 0)", "stack->oldest"),
+        change("rota__fork_stack_put_aside", "atomic_store(&stack->next, NULL);"),
+        change("point_at", "atomic_store(&stack->oldest, oldest);",
+               "atomic_store(&stack->next, next); atomic_store(&stack->oldest, oldest); return;"),
+        change("rota__fork_stack_take_back", "if (stack->is_open)", "if (false)"),
+        change("rota__fork_stack_take_back",
+               "store_relaxed(&stack->float_mode, aside->float_mode);"),
+    ],
+    ("inline_forks_of", "runtime/pool/carrier.c"): [
+        change("switch_away", "seat->forks.records = fiber->fork_records;"),
+        change("switch_away_from_seat", "rota__fork_stack_take_back(&seat->forks, &forks);"),
+        change("rota__carrier_enter_fiber", "strand_fiber(rota__here.strand)->fork_records",
+               "carrier->seat->fork_records"),
+    ],
+    ("resident_is_woken_as", "runtime/context/ready.h"): [
+        weaken("ready_send", "atomic_compare_exchange", "acquire"),
+        weaken("ready_collect", "atomic_exchange"),
+        change("ready_send", "return newest == resting", "return false"),
+        change("ready_send", "newest == resting ? NULL : newest", "newest"),
+        change("ready_begin_rest",
+               "atomic_compare_exchange_strong(&ready->inbox.newest, &none, &ready->resting)",
+               "!ready->inbox.newest && (ready->inbox.newest = &ready->resting)"),
+    ],
+    ("resident_is_woken_as", "runtime/context/waiter.c"): [
+        change("wake_strand", "if (phase == WAITER_AWAKE)", "if (false)"),
+    ],
+    ("resident_is_woken_as", "runtime/pool/carrier.c"): [
+        change("rota__fiber_park", "!waiter_enter(waiter, WAITER_SUSPENDED)",
+               "waiter->phase == WAITER_WOKEN || !(waiter->phase = WAITER_SUSPENDED)"),
+        change("rota__carrier_rest", "rota__seat_wake_for_fiber(seat)", "(void)0"),
+    ],
+    ("resident_is_woken_by", "runtime/context/waiter.h"): [
+        change("wake_sibling", "load_relaxed(&waiter->phase) == WAITER_SUSPENDED", "true"),
+    ],
+    ("resident_senders", "runtime/context/waiter.h"): [
+        change("wake_sibling", "waker->thread != strand->thread", "false"),
+    ],
+    ("resident_threads_are", "runtime/context/ready.h"): [
+        change("ready_send", "return newest == resting", "return !fiber->link.next"),
+    ],
+    ("resident_thread_goes", "runtime/context/ready.h"): [
+        change("ready_end_rest", "|| !newest", "|| true"),
+    ],
+    ("resident_thread_goes", "runtime/pool/slots.c"): [
+        change("supply_worker", "idle && !end_rest(idle)", "false"),
+        change("end_rest", "move_seat(seat, SEAT_WAITING)", "return true"),
+    ],
+    ("resident_threads_are", "runtime/pool/slots.c"): [
+        change("rota__seat_resume_at_once", "pool->counts.held--;"),
+        change("rota__seat_resume_at_once", "!ready_is_resting(seat->thread->ready)", "false"),
+    ],
+    ("resident_timeout", "runtime/pool/carrier.c"): [
+        change("rota__carrier_expire",
+               "atomic_compare_exchange_strong(&timeout->waiter->phase, &suspended, WAITER_AWAKE)",
+               "timeout->waiter->phase == suspended && !(timeout->waiter->phase = WAITER_AWAKE)"),
+        change("rota__carrier_expire", "carrier->seat->thread->slot_calls->resume(carrier->seat)",
+               "(void)0"),
+        change("suspend_until", "rota__heap_remove(&carrier->timeouts, &timeout.node);"),
+        change("rota__fiber_park", "atomic_load(&waiter->phase) == WAITER_WOKEN",
+               "waiter->outcome != WAITER_UNDECIDED"),
+        weaken("rota__fiber_park", "atomic_load"),
+    ],
+    ("resident_timeout", "runtime/pool/worker.c"): [
+        change("park_until", "heap_soonest_time(&carrier->timeouts)", "NEVER"),
+    ],
+    ("resident_timeout_racing_a_s", "runtime/context/waiter.c"): [
+        change("rota__waiter_secure_slot",
+               "!atomic_compare_exchange_strong(&waiter->phase, &suspended, WAITER_ASLEEP)",
+               "waiter->phase != suspended || !(waiter->phase = WAITER_ASLEEP)"),
+        change("rota__waiter_secure_slot", "if (!has_slot)", "if (false)"),
+    ],
+    ("resident_keeps", "runtime/pool/carrier.c"): [
+        change("count_residents", "carrier->seat->holds += change;"),
+    ],
+    ("resident_keeps", "runtime/pool/worker.c"): [
+        change("sleep_until_needed", "retire_at = worker->carrier.residents", "retire_at = false"),
+    ],
+    ("resident_keeps", "runtime/pool/suspend.c"): [
+        change("resume", "rota__pool_poke(pool); pool_unretain(pool);",
+               "pool_unretain(pool); rota__pool_poke(pool);"),
+    ],
+    ("resident_of", "runtime/pool/spreading.c"): [
+        weaken("rota__spreading_count", "atomic_fetch_add"),
+        weaken("rota__spreading_count", "atomic_load"),
+        change("rota__spreading_count", "rota__pool_poke(pool);"),
+    ],
+    ("resident_of", "runtime/pool/slots.c"): [
+        weaken("rota__slots_watch", "atomic_store", "release"),
+    ],
+    ("resident_of", "runtime/pool/pool.h"): [weaken("pool_concerns_others", "atomic_load")],
     ("apart_", "runtime/task/token.c"): [count_all("rota_token_cancel", "cancellation_init(")],
     ("apart_", "runtime/task/delay.c"): [count_all("rota__delay_arm", "rota__timer_arm(")],
     ("apart_", "runtime/task/cancel.c"): [count_all("rota__frame_stop", "atomic_fetch_add(")],
     ("apart_", "runtime/context/event_many.c"): [count_all("leave", "wait_list_unlock(")],
     ("apart_", "runtime/context/waiter.c"): [count_all("park_until_woken", "for (")],
-    ("apart_", "runtime/sync/channel.c"): [count_all("advance_and_unlock", "end->cursor +=")],
+    ("apart_", "runtime/sync/channel.h"): [count_all("advance_and_unlock", "end->cursor +=")],
     ("apart_", "runtime/context/event.c"): [
         change("rota_event_create", "aligned_alloc(CACHE_LINE,", "malloc("),
     ],

@@ -79,6 +79,8 @@ static int fork_and_yield(void *levels) {
 
 static void take_turns_to_fork(void *arg) {
   (void)arg;
+  if (model_choose(2))
+    rota_yield();
   CHECK(fork_and_yield(&(unsigned){3 + model_choose(3)}) == 0);
 }
 
