@@ -27,6 +27,8 @@ BY_FILE = {
     "policy/dispatch.c": [
         ("shares/equals", "rota__slot_limit", "minus(counts->share,", "minus(range->max,"),
         ("shares/woken", "rota__next_move", "counts->held <= counts->verdict.stuck", "false"),
+        ("fibers/threads_pass", "rota__next_move", "return has_suspended",
+         "return has_suspended && !counts->returning"),
         ("shares/woken", "rota__next_move", "counts->held <= counts->verdict.stuck",
          "counts->verdict.stuck > 0"),
         ("shares/sleepers", "rota__slot_demand", "sleepers(counts) + counts->extra", "0"),
@@ -37,6 +39,16 @@ BY_FILE = {
         ("threads/a_rota", "rota__can_supply_worker", "!rota__is_crowded(counts)", "true"),
         ("threads/injection_goes", "can_start_worker", "counts->workers < counts->max_workers",
          "true"),
+        ("fibers/max_fibers_stalls", "rota__can_supply_worker", "!counts->lacks_fibers &&", ""),
+        ("fibers/threads", "can_start_worker", "&& counts->returning == 0", ""),
+        ("fibers/spreading", "rota__can_add_worker", "counts->workers < counts->range.max &&", ""),
+    ],
+    "policy/fibers.c": [
+        ("fibers/spreading", "rota__has_too_many_residents", "all < slots ?", "false ?"),
+        ("fibers/spreading", "rota__has_too_many_residents", "5 * all", "12 * all"),
+        ("fibers/spreading", "rota__abstains", "facts->is_searched &&", "false &&"),
+        ("fibers/spreading", "rota__abstains", "return facts->has_grown", "return false"),
+        ("fibers/spreading", "rota__abstains", "facts->since_others_grew <", "0 <"),
     ],
     "policy/fairness.c": [
         ("fairness/a_backlog", "rota__fairness_catches_up", "3 *", "9 *"),
@@ -67,7 +79,27 @@ BY_FILE = {
         ("wakeups/nobody", "rota__fair_list_claim", "rota__waiter_secure_slot(*end)", "true"),
         ("wakeups/a_waiter", "rota__fair_list_claim", "if (claimed)", "if (false)"),
     ],
+    "runtime/pool/carrier.c": [
+        ("fibers/threads_take", "share_slot", "now + SLICE", "now"),
+        ("fibers/threads_take", "share_slot", "now < carrier->slice_ends", "true"),
+        ("shares/equals", "share_slot", "rota__seat_pass_slot(seat);", ""),
+        ("fibers/threads_use", "rota__carrier_rest", "carrier->slice_ends = 0;", ""),
+        ("fibers/timeouts", "collect", "rota__carrier_expire(carrier, uv_hrtime())", ""),
+        ("fibers/residents", "favour_ready", "+ TICK", "+ TICK / 8"),
+        ("fibers/residents", "choose_slowly", "set_aside ? UINT64_MAX :", ""),
+        ("fibers/residents", "choose_slowly", "set_aside && !favours_ready",
+         "set_aside && !carrier->ready.first"),
+        ("fibers/timeouts", "choose_slowly", "SIGNAL_CATCH_UP && !favours_ready",
+         "SIGNAL_CATCH_UP"),
+        ("fairness/a_queued", "choose_slowly", "signals & SIGNAL_CATCH_UP &&", "false &&"),
+        ("fibers/a_backlog", "move_in", "if (seat->detour.was_interrupted)",
+         "if (seat->detour.was_interrupted) seat->pool->interrupted[seat->detour.from]--;"
+         "if (false)"),
+        ("fibers/spreading", "rota__carrier_rest", "rota__seat_idle_last(seat)", ""),
+        ("lending", "rota__carrier_rest", "!list_is_empty(&carrier->lenders)", "false"),
+    ],
     "runtime/pool/overdue.c": [
+        ("fairness", "rota__overdue_flag", "atomic_load(&pool->fibers_set_aside)", "0"),
         ("fairness/a_buried", "rota__overdue_flag", "overdue |= SIGNAL_OVERDUE(BACKLOG_LOCAL)", ""),
         ("fairness/a_buried_b", "check_seat", "watch->is_behind = true", ""),
         ("fairness/a_woken", "rota__overdue_flag", "rota__slots_ready_is_overdue(pool)", "false"),
@@ -77,9 +109,15 @@ BY_FILE = {
         ("lending/a_holder", "make_ready", "is_borrower(seat)", "false"),
         ("lending/a_holder", "rota__slots_dispatch", "resume_borrowers(pool, orders)", ""),
         ("shares/equals", "rota__seat_give_way", "!is_over &&", ""),
+        ("fibers/spreading", "supply_worker", "idle->has_too_many", "false"),
         ("mixes", "give_up_slot", "seat->pool->counts.held--", ""),
     ],
     "runtime/pool/watch.c": [
+        ("fibers/residents", "flag_passed_over", "carrier_has_runnable(seat->carrier)", "false"),
+        ("fibers/timeouts", "flag_passed_over", "carrier_is_due(seat->carrier)", "false"),
+        ("fibers/a_blocked", "flag_passed_over", "is_passed_over && seat_state(seat) != SEAT_ACTIVE",
+         "seat_state(seat) != SEAT_ACTIVE"),
+        ("fibers/max_fibers", "lack_of_stacks", "if (counts->lacks_fibers)", "if (false)"),
         ("threads/injection_goes", "choose", "(now - watch->ticked_at) / FEW_WAKEUPS", "9999"),
         ("threads/an_idle", "act_on", "end_watch(watch, pool)", ""),
         ("threads/injection_grows", "act_on", "|| has_replaced_nappers", ""),
@@ -89,6 +127,8 @@ BY_FILE = {
     ],
     "runtime/pool/worker.c": [
         ("threads/an_idle", "spin_for_work", "load_relaxed(&pool->most_searchers)", "~0U"),
+        ("fibers/timeouts_are_on_time_when", "park_until", "heap_soonest_time(&carrier->timeouts)",
+         "time_plus_ms(heap_soonest_time(&carrier->timeouts), 2)"),
     ],
 }
 MUTANTS = [Mutant(scenarios, file, *change)

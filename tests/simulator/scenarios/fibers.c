@@ -113,12 +113,13 @@ static void waiting_adds_no_threads(enum kind kind) {
 static uint64_t longest_pause, short_steps;
 
 static void yield_between_short_steps(struct errand *errand) {
-  while (!errand->team->is_stopping) {
+  for (uint64_t since = errand->due_at;; rota_yield()) {
+    longest_pause = later(longest_pause, kernel.now - since);
+    if (errand->team->is_stopping)
+      return;
     compute(errand->team, errand->team->step / 8);
     short_steps += errand->team->step / 8;
-    uint64_t since = kernel.now;
-    rota_yield();
-    longest_pause = later(longest_pause, kernel.now - since);
+    since = kernel.now;
   }
 }
 
@@ -136,12 +137,23 @@ static void threads_take_turns_in_slices(enum kind unused) {
   expect_at_most((wakeups_of_others() - wakeups) / 40.0 / slots, 4, "wake-ups for a slot in a ms");
   stop_team(team);
   let_pass(20 * MILLISECOND);
-  expect_at_most(in_ms(longest_pause), PROMPT_MS, "ms of the longest yield");
+  expect_at_most(in_ms(longest_pause), 2 * PROMPT_MS, "ms of the longest pause");
 }
 
 static void sleep_between_steps(struct errand *errand) {
   for (; !errand->team->is_stopping; rota_sleep(1))
     compute(errand->team, errand->team->step);
+}
+
+static void threads_that_take_turns_start_the_queued_tasks(enum kind unused) {
+  (void)unused;
+  struct team *team = team_with_event((rota_policy){0});
+  settle(team, 2 * kernel.cpus, sleep_between_steps);
+  OK(rota_scheduler_set_concurrency(team->scheduler, 0, 1));
+  rota_event_set(go);
+  start_load(team, ENDS, 1);
+  let_pass(200 * MILLISECOND);
+  expect_at_most(threads_of(team), kernel.cpus, "threads");
 }
 
 /* A thread wakes once for its timeout, and once for the slot. */
@@ -216,6 +228,23 @@ static void timeouts_are_on_time_beside(enum kind kind) {
   expect_timeouts_within(ABOUT_20_MS);
 }
 
+static void take_one_step(struct errand *errand) {
+  if (!errand->team->is_stopping)
+    compute(errand->team, errand->team->step);
+}
+
+/* The other workers are in long tasks, so this one is always behind with the backlog's third. */
+static void timeouts_are_on_time_while_a_backlog_catches_up(enum kind unused) {
+  (void)unused;
+  struct team *team = team_with_event((rota_policy){0});
+  submit_many(team, kernel.cpus - 1, spin_until_stop, NULL);
+  submit_many(team, 3, keep_timing_out, NULL);
+  start_load(team, CHAINS, 1);
+  let_pass(5 * MILLISECOND);
+  submit_many(team, 1000, take_one_step, NULL);
+  expect_timeouts_within(ABOUT_20_MS);
+}
+
 /* Long tasks that have boundaries. */
 
 static void residents_get_a_third_beside(enum kind kind) {
@@ -251,11 +280,6 @@ static void keep_reaching_boundaries(struct errand *errand) {
   long_tasks++;
   while (!errand->team->is_stopping)
     OK(rota_invoke(take_timed_step, errand->team, do_nothing, NULL));
-}
-
-static void take_one_step(struct errand *errand) {
-  if (!errand->team->is_stopping)
-    compute(errand->team, errand->team->step);
 }
 
 static void yield_to_a_backlog(struct errand *errand) {
@@ -329,10 +353,13 @@ const struct scenario fiber_scenarios[] = {
     FIBER_SCENARIO(spreading_does_not_wait_for_busy_workers),
     FIBER_SCENARIO(waiting_adds_no_threads, .kinds = KIND(YIELDS) | KIND(SLEEPS) | KIND(RALLIES)),
     FIBER_SCENARIO(threads_take_turns_in_slices, .fewest_cpus = 2),
+    FIBER_SCENARIO(threads_that_take_turns_start_the_queued_tasks, .fewest_cpus = 2,
+                   .most_cpus = 8),
     FIBER_SCENARIO(threads_use_each_slot_that_they_get, .fewest_cpus = 8, .most_cpus = 8),
     FIBER_SCENARIO(threads_pass_a_stuck_holder, .fewest_cpus = 2, .most_cpus = 8),
     FIBER_SCENARIO(timeouts_are_on_time_when_idle),
     FIBER_SCENARIO(timeouts_are_on_time_beside, .kinds = COMPUTING_KINDS),
+    FIBER_SCENARIO(timeouts_are_on_time_while_a_backlog_catches_up, .most_cpus = 8),
     FIBER_SCENARIO(residents_get_a_third_beside, .kinds = LONG_KINDS),
     FIBER_SCENARIO(a_long_task_is_not_held_up_by_anothers_yield, .most_cpus = 1),
     FIBER_SCENARIO(a_backlog_of_long_tasks_does_not_all_start, .most_cpus = 8),
