@@ -91,6 +91,10 @@ static int hide_forks_and_wait(void *arg) {
 
 static int fill_the_local_queue_and_hide_forks(void *hiding) {
   rota_scope scope;
+  /* With fibers, the thief needs a stack, and this wait leaves a spare one. */
+  struct latch other = {0};
+  rota_task_release(start_task(arrive, &other, NULL));
+  await_arrivals(&other, 1);
   CHECK_OK(fork_tree(as_arg(10)));
   heap_refuse(true);
   rota_scope_init(&scope, NULL);
