@@ -98,12 +98,6 @@ void rota__carrier_end(struct carrier *carrier);
 /* Takes a step that needs a fiber. Returns the first one that does not. */
 enum step rota__carrier_run(struct carrier *carrier, enum step step);
 
-/* Makes ready the residents whose time is up. */
-void rota__carrier_expire(struct carrier *carrier, uint64_t now);
-
-/* Gives the depot all but `kept` of its spare fibers. */
-void rota__carrier_shed_spares(struct carrier *carrier, unsigned kept);
-
 /* Needs the pool's lock. For a seat that has residents, and has just gone idle. */
 void rota__carrier_rest(struct carrier *carrier);
 
@@ -116,12 +110,6 @@ struct os_stack *rota__carrier_leave_fiber(struct carrier *carrier, enum step st
 
 /* After a task, while there are residents. */
 enum step rota__carrier_task_ended(struct carrier *carrier);
-
-/* On either. */
-
-enum step rota__carrier_choose(struct carrier *carrier);
-/* The step after one that could start no task: STEP_RESUME, or else `otherwise`. */
-enum step rota__carrier_fall_back(struct carrier *carrier, enum step otherwise);
 
 /* For a task. */
 

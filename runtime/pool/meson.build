@@ -1,10 +1,12 @@
 sources += files(
   'carrier.c',
+  'choice.c',
   'guest.c',
   'overdue.c',
   'search.c',
   'seat.c',
   'slots.c',
+  'spares.c',
   'spreading.c',
   'suspend.c',
   'watch.c',

@@ -3,6 +3,7 @@
 
 #include "policy/counts.h"
 #include "policy/fibers.h"
+#include "runtime/pool/choice.h"
 
 /* The pool's count may be out by this part of each worker's, so that it is seldom written. */
 enum { COUNT_PRECISION = 16 };
@@ -72,12 +73,12 @@ static bool is_patient(struct carrier *carrier, uint64_t began, uint64_t now) {
 enum step rota__spreading_abstain(struct carrier *carrier) {
   struct pool *pool = carrier->seat->pool;
   for (uint64_t began = uv_hrtime(), now = began;; now = uv_hrtime()) {
-    rota__carrier_expire(carrier, now);
+    rota__choice_expire(carrier, now);
     if (ready_has_fiber(&carrier->ready))
       return STEP_CHOOSE;
     bool has_signals = load_relaxed(&pool->signals) & ~SIGNAL_FOR_LONG_TASKS;
     if (!has_signals && !seat_has_jobs(carrier->seat) && !pool_may_have_work(pool))
-      return rota__carrier_fall_back(carrier, STEP_SPIN);
+      return rota__choice_fall_back(carrier, STEP_SPIN);
     pool_notify(pool);
     if (has_signals || !rota__spreading_has_too_many(carrier) || !is_patient(carrier, began, now))
       break;

@@ -6,9 +6,10 @@
 #include "policy/settings.h"
 #include "runtime/os/float_mode.h"
 #include "runtime/os/guards.h"
+#include "runtime/pool/choice.h"
 #include "runtime/pool/search.h"
 #include "runtime/pool/slots.h"
-#include "runtime/pool/spreading.h"
+#include "runtime/pool/spares.h"
 #include "runtime/pool/suspend.h"
 
 #define TASKS_PER_CLOCK_READ 16U
@@ -92,8 +93,8 @@ static enum step choose_step(struct worker *worker) {
     return STEP_RUN;
   carrier->spreading.is_due = true;
   if (carrier_is_due(carrier))
-    rota__carrier_expire(carrier, uv_hrtime());
-  return rota__carrier_choose(carrier);
+    rota__choice_expire(carrier, uv_hrtime());
+  return choose(carrier);
 }
 
 static void run_job(struct worker *worker, struct frame *frame, const struct found *found) {
@@ -129,7 +130,7 @@ static enum step run_tasks(struct worker *worker, enum step step) {
       if (unlikely(carrier->residents))
         step = rota__carrier_task_ended(carrier);
     } else if (result == FOUND_NOTHING) {
-      step = carrier->residents ? rota__carrier_fall_back(carrier, STEP_SPIN) : STEP_SPIN;
+      step = carrier->residents ? rota__choice_fall_back(carrier, STEP_SPIN) : STEP_SPIN;
     } else if (cede(worker)) {
       step = STEP_SLEEP;
     }
@@ -229,7 +230,7 @@ static bool park_until(struct worker *worker, uint64_t deadline) {
       return true;
     if (until == deadline)
       return false;
-    rota__carrier_expire(carrier, uv_hrtime());
+    rota__choice_expire(carrier, uv_hrtime());
   }
 }
 
@@ -258,7 +259,7 @@ static enum step sleep_until_needed(struct worker *worker) {
   if (unlikely(now >= load_relaxed(&pool->review_at)))
     pool_call_monitor(pool);
   if (worker->carrier.spares)
-    rota__carrier_shed_spares(&worker->carrier, 0);
+    rota__spares_shed(&worker->carrier, 0);
   worker->carrier.spreading.grew_elsewhere_at = 0;
   uint64_t retire_at = worker->carrier.residents
                            ? NEVER
