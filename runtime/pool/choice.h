@@ -58,7 +58,7 @@ enum step rota__choose_slowly(struct carrier *carrier, uint32_t signals);
 /* Woken tasks go before new ones, as on threads. */
 static inline enum step choose(struct carrier *carrier) {
   collect(carrier);
-  uint32_t signals = load_relaxed(&carrier->seat->pool->signals) & ~SIGNAL_FOR_LONG_TASKS;
+  uint32_t signals = signals_between_tasks(carrier->seat->pool);
   if (unlikely(signals | load_relaxed(&carrier->deferring_count) |
                load_relaxed(&carrier->seat->thread->loans)))
     return rota__choose_slowly(carrier, signals);

@@ -1,8 +1,8 @@
 sources += files(
-  'carrier.c',
   'choice.c',
   'guest.c',
   'overdue.c',
+  'resident.c',
   'search.c',
   'seat.c',
   'slots.c',

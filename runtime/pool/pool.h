@@ -241,6 +241,10 @@ static inline bool pool_concerns_others(const struct pool *pool) {
          (sleepers(&pool->counts) > 0 && load_relaxed(&pool->market.others) > 0);
 }
 
+static inline uint32_t signals_between_tasks(const struct pool *pool) {
+  return load_relaxed(&pool->signals) & ~SIGNAL_FOR_LONG_TASKS;
+}
+
 /* Clears flags in `signals`, and returns whether this call cleared any. */
 static inline bool pool_take_signal(struct pool *pool, uint32_t signal) {
   return load_relaxed(&pool->signals) & signal &&

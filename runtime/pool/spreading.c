@@ -3,7 +3,6 @@
 
 #include "policy/counts.h"
 #include "policy/fibers.h"
-#include "runtime/pool/choice.h"
 
 /* The pool's count may be out by this part of each worker's, so that it is seldom written. */
 enum { COUNT_PRECISION = 16 };
@@ -70,26 +69,20 @@ static bool is_patient(struct carrier *carrier, uint64_t began, uint64_t now) {
       .since_others_grew = now - spreading->grew_elsewhere_at});
 }
 
-enum step rota__spreading_abstain(struct carrier *carrier) {
+bool rota__spreading_pause(struct carrier *carrier, uint64_t began, uint64_t now) {
   struct pool *pool = carrier->seat->pool;
-  for (uint64_t began = uv_hrtime(), now = began;; now = uv_hrtime()) {
-    rota__choice_expire(carrier, now);
-    if (ready_has_fiber(&carrier->ready))
-      return STEP_CHOOSE;
-    bool has_signals = load_relaxed(&pool->signals) & ~SIGNAL_FOR_LONG_TASKS;
-    if (!has_signals && !seat_has_jobs(carrier->seat) && !pool_may_have_work(pool))
-      return rota__choice_fall_back(carrier, STEP_SPIN);
-    pool_notify(pool);
-    if (has_signals || !rota__spreading_has_too_many(carrier) || !is_patient(carrier, began, now))
-      break;
-    /* The other worker may be waiting for this very CPU. */
-    if (now - began < SHORT_SPIN)
-      rota__spin_for(MISS_TIME);
-    else if (now - began < FEW_WAKEUPS)
-      rota__os_yield();
-    else
-      rota__os_doze(SPIN_LIMIT);
+  pool_notify(pool);
+  if (signals_between_tasks(pool) || !rota__spreading_has_too_many(carrier) ||
+      !is_patient(carrier, began, now)) {
+    settle(carrier);
+    return false;
   }
-  settle(carrier);
-  return STEP_RUN;
+  /* The other worker may be waiting for this very CPU. */
+  if (now - began < SHORT_SPIN)
+    rota__spin_for(MISS_TIME);
+  else if (now - began < FEW_WAKEUPS)
+    rota__os_yield();
+  else
+    rota__os_doze(SPIN_LIMIT);
+  return true;
 }

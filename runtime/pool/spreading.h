@@ -16,7 +16,8 @@ bool rota__spreading_has_too_many(const struct carrier *carrier);
 /* If `is_due`, before a task is started. Returns whether to abstain. */
 bool rota__spreading_judge(struct carrier *carrier);
 
-/* Returns the next step. */
-enum step rota__spreading_abstain(struct carrier *carrier);
+/* Leaves the queued tasks to others for a moment. Returns false if it should start them after all.
+ */
+bool rota__spreading_pause(struct carrier *carrier, uint64_t began, uint64_t now);
 
 #endif

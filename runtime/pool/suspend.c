@@ -2,7 +2,7 @@
 #include "runtime/pool/suspend.h"
 
 #include "runtime/os/guards.h"
-#include "runtime/pool/carrier.h"
+#include "runtime/pool/resident.h"
 #include "runtime/pool/slots.h"
 
 #include <rota/context.h>

@@ -7,6 +7,7 @@
 #include "runtime/os/float_mode.h"
 #include "runtime/os/guards.h"
 #include "runtime/pool/choice.h"
+#include "runtime/pool/resident.h"
 #include "runtime/pool/search.h"
 #include "runtime/pool/slots.h"
 #include "runtime/pool/spares.h"
@@ -95,6 +96,20 @@ static enum step choose_step(struct worker *worker) {
   if (carrier_is_due(carrier))
     rota__choice_expire(carrier, uv_hrtime());
   return choose(carrier);
+}
+
+static enum step abstain(struct worker *worker) {
+  struct carrier *carrier = &worker->carrier;
+  for (uint64_t began = uv_hrtime(), now = began;; now = uv_hrtime()) {
+    rota__choice_expire(carrier, now);
+    if (ready_has_fiber(&carrier->ready))
+      return STEP_CHOOSE;
+    if (!signals_between_tasks(worker->pool) && !seat_has_jobs(worker->seat) &&
+        !pool_may_have_work(worker->pool))
+      return rota__choice_fall_back(carrier, STEP_SPIN);
+    if (!rota__spreading_pause(carrier, began, now))
+      return STEP_RUN;
+  }
 }
 
 static void run_job(struct worker *worker, struct frame *frame, const struct found *found) {
@@ -313,7 +328,7 @@ static enum step take_step(struct worker *worker, enum step step) {
   case STEP_CHOOSE:
     return choose_step(worker);
   case STEP_ABSTAIN:
-    return rota__spreading_abstain(&worker->carrier);
+    return abstain(worker);
   case STEP_SPIN:
     return spin_for_work(worker);
   case STEP_REST:

@@ -1,7 +1,7 @@
 /* A task that waits on a fiber, and its thread, against wakers, timeouts, dispatch and the end of
  * the scheduler. */
 #include "runtime/context/wait_list.h"
-#include "runtime/pool/carrier.h"
+#include "runtime/pool/resident.h"
 #include "runtime/pool/slots.h"
 #include "tests/model/scenarios/stage.h"
 

@@ -1,5 +1,5 @@
-/* Tasks that move in and out, and the switch from one stack to the next. */
-#include "runtime/pool/carrier.h"
+/* What a task takes with it when it waits, and how its thread goes on without it. */
+#include "runtime/pool/resident.h"
 
 #include "runtime/context/depot.h"
 #include "runtime/os/float_mode.h"
