@@ -399,6 +399,15 @@ BY_SCENARIOS_AND_FILE = {
         change("rota__fair_list_claim", "&& rota__waiter_secure_slot(*end)"),
         change("find_line", "(*head)->waiter->runs_in != waiter->runs_in ||"),
     ],
+    ("resident_mutex_that", "runtime/context/wait_list.c"): [
+        change("leave_to_themselves", "&& line->waiter->looks_soon"),
+        change("leave_to_themselves", "end = &line->next_line;"),
+    ],
+    ("resident_mutex_that", "runtime/sync/mutex.c"): [
+        change("lock_slowly", "looks_soon ? earlier(", "false ? earlier("),
+        change("lock_slowly", "attempt.mark = MUTEX_MARKED;",
+               "attempt.mark = outcome == 0 ? MUTEX_MARKED : 0;"),
+    ],
     ("channel_", "runtime/sync/channel.h"): [
         weaken("count_of", "atomic_load"),
         weaken("advance_and_unlock", "atomic_store"),
@@ -416,13 +425,15 @@ BY_SCENARIOS_AND_FILE = {
         change("sleep_and_try", "ask_one(transfer, (size_t)index,", "ask_each(transfer,"),
         change("transfer_with_sleeps", "unlikely(owes_wakeup)", "false"),
     ],
+    ("channel_close", "runtime/sync/channel_wait.c"): [
+        change("rota_channel_receive", "&& timeout_ms"),
+    ],
     ("channel_serves", "runtime/sync/channel_wait.c"): [
         change("sleep_and_try", "|| waiter.reservation"),
     ],
     ("channel_wakes", "runtime/sync/agent.c"): [
         change("must_wait_for_message", "== ROTA_EBUSY", "|| true"),
     ],
-    # A shared counter in each kind of work, and then real ways of coming to share a line.
     ("stack_is_put", "groups/fork_stack.c"): [
         change("take_oldest", "fork_job(fork, float_mode)", "fork_job(fork, stack->float_mode)"),
         change("rota__fork_stack_put_aside", "atomic_exchange(&stack->oldest, 0)", "stack->oldest"),
@@ -433,7 +444,7 @@ BY_SCENARIOS_AND_FILE = {
         change("rota__fork_stack_take_back",
                "store_relaxed(&stack->float_mode, aside->float_mode);"),
     ],
-    ("inline_forks_of", "runtime/pool/carrier.c"): [
+    ("inline_forks_of", "runtime/pool/resident.c"): [
         change("switch_away", "seat->forks.records = fiber->fork_records;"),
         change("switch_away_from_seat", "rota__fork_stack_take_back(&seat->forks, &forks);"),
         change("rota__carrier_enter_fiber", "strand_fiber(rota__here.strand)->fork_records",
@@ -451,7 +462,7 @@ BY_SCENARIOS_AND_FILE = {
     ("resident_is_woken_as", "runtime/context/waiter.c"): [
         change("wake_strand", "if (phase == WAITER_AWAKE)", "if (false)"),
     ],
-    ("resident_is_woken_as", "runtime/pool/carrier.c"): [
+    ("resident_is_woken_as", "runtime/pool/resident.c"): [
         change("rota__fiber_park", "!waiter_enter(waiter, WAITER_SUSPENDED)",
                "waiter->phase == WAITER_WOKEN || !(waiter->phase = WAITER_SUSPENDED)"),
         change("rota__carrier_rest", "rota__seat_wake_for_fiber(seat)", "(void)0"),
@@ -476,12 +487,14 @@ BY_SCENARIOS_AND_FILE = {
         change("rota__seat_resume_at_once", "pool->counts.held--;"),
         change("rota__seat_resume_at_once", "!ready_is_resting(seat->thread->ready)", "false"),
     ],
-    ("resident_timeout", "runtime/pool/carrier.c"): [
-        change("rota__carrier_expire",
+    ("resident_timeout", "runtime/pool/choice.c"): [
+        change("rota__choice_expire",
                "atomic_compare_exchange_strong(&timeout->waiter->phase, &suspended, WAITER_AWAKE)",
                "timeout->waiter->phase == suspended && !(timeout->waiter->phase = WAITER_AWAKE)"),
-        change("rota__carrier_expire", "carrier->seat->thread->slot_calls->resume(carrier->seat)",
+        change("rota__choice_expire", "carrier->seat->thread->slot_calls->resume(carrier->seat)",
                "(void)0"),
+    ],
+    ("resident_timeout", "runtime/pool/resident.c"): [
         change("suspend_until", "rota__heap_remove(&carrier->timeouts, &timeout.node);"),
         change("rota__fiber_park", "atomic_load(&waiter->phase) == WAITER_WOKEN",
                "waiter->outcome != WAITER_UNDECIDED"),
@@ -496,7 +509,7 @@ BY_SCENARIOS_AND_FILE = {
                "waiter->phase != suspended || !(waiter->phase = WAITER_ASLEEP)"),
         change("rota__waiter_secure_slot", "if (!has_slot)", "if (false)"),
     ],
-    ("resident_keeps", "runtime/pool/carrier.c"): [
+    ("resident_keeps", "runtime/pool/resident.c"): [
         change("count_residents", "carrier->seat->holds += change;"),
     ],
     ("resident_keeps", "runtime/pool/worker.c"): [
@@ -515,6 +528,7 @@ BY_SCENARIOS_AND_FILE = {
         weaken("rota__slots_watch", "atomic_store", "release"),
     ],
     ("resident_of", "runtime/pool/pool.h"): [weaken("pool_concerns_others", "atomic_load")],
+    # A shared counter in each kind of work, and then real ways of coming to share a line.
     ("apart_", "runtime/task/token.c"): [count_all("rota_token_cancel", "cancellation_init(")],
     ("apart_", "runtime/task/delay.c"): [count_all("rota__delay_arm", "rota__timer_arm(")],
     ("apart_", "runtime/task/cancel.c"): [count_all("rota__frame_stop", "atomic_fetch_add(")],

@@ -90,11 +90,12 @@ static void send_until_closed(void *channel) {
   CHECK(error == 0 || error == ROTA_ECLOSED);
 }
 
+/* A call that may wait does not try a channel that seems empty, so some calls may not. */
 static void receive_until_closed(void *channel) {
-  int error;
-  while (!(error = receive(channel, ROTA_FOREVER, NULL))) {
-  }
-  CHECK(error == ROTA_ECLOSED);
+  int error = 0;
+  while (error == 0 || error == ROTA_ETIMEDOUT)
+    error = receive(channel, model_choose(4) ? 0 : ROTA_FOREVER, NULL);
+  CHECK(error == ROTA_ECLOSED && receive(channel, 0, NULL) == ROTA_ECLOSED);
 }
 
 SCENARIO(channel_close_wakes_both_sides_and_loses_nothing, 800) {

@@ -1,7 +1,7 @@
 /* A task that waits on a fiber, and its thread, against wakers, timeouts, dispatch and the end of
  * the scheduler. */
-#include "runtime/context/wait_list.h"
 #include "runtime/pool/resident.h"
+#include "runtime/context/wait_list.h"
 #include "runtime/pool/slots.h"
 #include "tests/model/scenarios/stage.h"
 
@@ -239,6 +239,44 @@ SCENARIO(resident_mutex_waiters_on_two_threads_are_all_served, 150) {
   model_await(&items_used, 5);
   stage_close();
   CHECK(visits == 10);
+}
+
+static rota_scheduler *neighbor;
+static struct latch neighbors_served;
+
+static void visit(void *served) {
+  CHECK(rota_mutex_lock(&mutex) == 0);
+  CHECK(rota_mutex_unlock(&mutex) == 0);
+  if (served)
+    model_signal(served);
+}
+
+static void unlock_and_keep_the_thread(void *arg) {
+  (void)arg;
+  CHECK(rota_mutex_lock(&mutex) == 0);
+  stage_schedule(visit, NULL);
+  for (unsigned i = 0; i < 2; i++)
+    CHECK(rota_scheduler_schedule(neighbor, visit, &neighbors_served) == 0);
+  for (unsigned wakeups_in_vain = model_choose(3);; wakeups_in_vain--) {
+    rota_yield();
+    rota__os_doze(model_choose(600) * MICROSECOND);
+    CHECK(rota_mutex_unlock(&mutex) == 0);
+    if (wakeups_in_vain == 0)
+      break;
+    CHECK(rota_mutex_lock(&mutex) == 0);
+  }
+  model_await(&neighbors_served, 2);
+}
+
+/* The holder's sibling is woken but cannot run, and the other thread's waiters may not be woken. */
+SCENARIO(resident_mutex_that_is_left_to_a_sibling_strands_no_other_thread, 150) {
+  open_fibers((rota_policy){.max_concurrency = 1});
+  CHECK(rota_scheduler_create(&neighbor,
+                              &(rota_policy){.kind = ROTA_FIBERS, .max_concurrency = 1}) == 0);
+  model_allow_idle(4 * OVERTAKEN_AFTER);
+  stage_run(unlock_and_keep_the_thread);
+  CHECK(rota_scheduler_release(neighbor) >= 0);
+  stage_close();
 }
 
 static rota_channel *channel;
