@@ -79,24 +79,20 @@ BY_FILE = {
         ("wakeups/nobody", "rota__fair_list_claim", "rota__waiter_secure_slot(*end)", "true"),
         ("wakeups/a_waiter", "rota__fair_list_claim", "if (claimed)", "if (false)"),
     ],
-    "runtime/pool/carrier.c": [
+    "runtime/pool/choice.c": [
         ("fibers/threads_take", "share_slot", "now + SLICE", "now"),
         ("fibers/threads_take", "share_slot", "now < carrier->slice_ends", "true"),
         ("shares/equals", "share_slot", "rota__seat_pass_slot(seat);", ""),
-        ("fibers/threads_use", "rota__carrier_rest", "carrier->slice_ends = 0;", ""),
-        ("fibers/timeouts", "collect", "rota__carrier_expire(carrier, uv_hrtime())", ""),
-        ("fibers/residents", "favour_ready", "+ TICK", "+ TICK / 8"),
-        ("fibers/residents", "choose_slowly", "set_aside ? UINT64_MAX :", ""),
-        ("fibers/residents", "choose_slowly", "set_aside && !favours_ready",
+        ("fibers/residents", "rota__choice_favour_ready", "+ TICK", "+ TICK / 8"),
+        ("fibers/residents", "rota__choose_slowly", "set_aside ? UINT64_MAX :", ""),
+        ("fibers/residents", "rota__choose_slowly", "set_aside && !favours_ready",
          "set_aside && !carrier->ready.first"),
-        ("fibers/timeouts", "choose_slowly", "SIGNAL_CATCH_UP && !favours_ready",
+        ("fibers/timeouts", "rota__choose_slowly", "SIGNAL_CATCH_UP && !favours_ready",
          "SIGNAL_CATCH_UP"),
-        ("fairness/a_queued", "choose_slowly", "signals & SIGNAL_CATCH_UP &&", "false &&"),
-        ("fibers/a_backlog", "move_in", "if (seat->detour.was_interrupted)",
-         "if (seat->detour.was_interrupted) seat->pool->interrupted[seat->detour.from]--;"
-         "if (false)"),
-        ("fibers/spreading", "rota__carrier_rest", "rota__seat_idle_last(seat)", ""),
-        ("lending", "rota__carrier_rest", "!list_is_empty(&carrier->lenders)", "false"),
+        ("fairness/a_queued", "rota__choose_slowly", "signals & SIGNAL_CATCH_UP &&", "false &&"),
+    ],
+    "runtime/pool/choice.h": [
+        ("fibers/timeouts", "collect", "rota__choice_expire(carrier, uv_hrtime())", ""),
     ],
     "runtime/pool/overdue.c": [
         ("fairness", "rota__overdue_flag", "atomic_load(&pool->fibers_set_aside)", "0"),
@@ -104,6 +100,14 @@ BY_FILE = {
         ("fairness/a_buried_b", "check_seat", "watch->is_behind = true", ""),
         ("fairness/a_woken", "rota__overdue_flag", "rota__slots_ready_is_overdue(pool)", "false"),
         ("fairness/a_queued", "rota__overdue_flag", "flags & room_for", "false"),
+    ],
+    "runtime/pool/resident.c": [
+        ("fibers/threads_use", "rota__carrier_rest", "carrier->slice_ends = 0;", ""),
+        ("fibers/a_backlog", "move_in", "if (seat->detour.was_interrupted)",
+         "if (seat->detour.was_interrupted) seat->pool->interrupted[seat->detour.from]--;"
+         "if (false)"),
+        ("fibers/spreading", "rota__carrier_rest", "rota__seat_idle_last(seat)", ""),
+        ("lending", "rota__carrier_rest", "!list_is_empty(&carrier->lenders)", "false"),
     ],
     "runtime/pool/slots.c": [
         ("lending/a_holder", "make_ready", "is_borrower(seat)", "false"),
@@ -135,18 +139,31 @@ MUTANTS = [Mutant(scenarios, file, *change)
            for file, changes in BY_FILE.items() for scenarios, *change in changes]
 
 
+def users_of(file, build):
+    """The simulator's compile commands that read the file."""
+    entries = {entry["output"]: entry
+               for entry in json.loads((build / "compile_commands.json").read_text("utf-8"))
+               if entry["output"].startswith(OBJECTS)}
+    return [entries[inputs.partition(":")[0]]
+            for inputs in run(["ninja", "-t", "deps", *entries], build).split("\n\n")
+            if f"/{file}\n" in inputs + "\n"]
+
+
 def make(mutant, build, place):
-    """Compiles the one file again, and links it with the simulator's other objects."""
-    entry = next(entry for entry in json.loads((build / "compile_commands.json").read_text("utf-8"))
-                 if entry["output"].startswith(OBJECTS)
-                 and (build / entry["file"]).resolve() == ROOT / mutant.file)
-    source, output, program = place / "mutant.c", place / "mutant.o", place / "simulator"
-    source.write_text(mutate((ROOT / mutant.file).read_text("utf-8"), mutant), "utf-8")
-    words = shlex.split(entry["command"])
-    run([*words[:words.index("-MD")], "-w", "-g0", "-c", source, "-o", output], build)
+    """Compiles again what reads the file, and links it with the simulator's other objects."""
+    changed = place / mutant.file
+    changed.parent.mkdir(parents=True)
+    changed.write_text(mutate((ROOT / mutant.file).read_text("utf-8"), mutant), "utf-8")
+    paths = {SIMULATOR: place / "simulator"}
+    for entry in users_of(mutant.file, build):
+        words = shlex.split(entry["command"])
+        source = changed if changed.suffix == ".c" else entry["file"]
+        output = paths[entry["output"]] = place / Path(entry["output"]).name
+        command = words[:words.index("-MD")]
+        run([*command, "-iquote", place, "-w", "-g0", "-c", source, "-o", output], build)
     link = shlex.split(run(["ninja", "-t", "commands", SIMULATOR], build).splitlines()[-1])
-    run([{SIMULATOR: program, entry["output"]: output}.get(word, word) for word in link], build)
-    return program
+    run([paths.get(word, word) for word in link], build)
+    return paths[SIMULATOR]
 
 
 def simulate(program, *arguments):
