@@ -27,9 +27,16 @@ static void injection_never_passes_an_explicit_maximum(void **state UNUSED) {
   assert_int_equal(latch_count(&scene.started), CPUS);
 }
 
+/* Until then the other sleepers are queued work themselves. */
+static void sleep_once_all_have_started(void *unused UNUSED) {
+  latch_arrive(&scene.started);
+  latch_spin(&scene.started, CPUS);
+  gate_wait(&scene.go);
+}
+
 static void a_sleeper_is_replaced_only_once_work_is_queued(void **state UNUSED) {
   scene.scheduler = new_scheduler(NULL);
-  schedule_many(scene.scheduler, CPUS, hold_asleep);
+  schedule_many(scene.scheduler, CPUS, sleep_once_all_have_started);
   assert_true(latch_wait(&scene.started, CPUS));
   uv_sleep(WATCH_MS);
   assert_int_equal(stats_of(scene.scheduler).threads, CPUS);

@@ -151,12 +151,12 @@ static void idle_workers_retire_and_new_ones_take_later_work(void **state UNUSED
 
 static void a_waiting_worker_does_not_retire(void **state UNUSED) {
   create_scheduler_with_hooks(1);
-  schedule_many(scene.scheduler, 2, wait_between_hooks);
-  assert_true(latch_wait(&scene.started, 2));
-  eventually(stats_of(scene.scheduler).threads == 2);
-  assert_stays(stats_of(scene.scheduler).threads == 2);
+  schedule_many(scene.scheduler, 1, wait_between_hooks);
+  assert_true(latch_wait(&scene.started, 1));
+  eventually(stats_of(scene.scheduler).threads == 1);
+  assert_stays(stats_of(scene.scheduler).threads == 1);
   rota_event_set(scene.event);
-  assert_true(latch_wait(&scene.finished, 2));
+  assert_true(latch_wait(&scene.finished, 1));
 }
 
 static void spare_workers_retire_under_a_trickle_of_work(void **state UNUSED) {

@@ -231,12 +231,14 @@ static void no_wait_is_refused_while_one_holder_can_go_on(void **state) {
   struct gate attached = {0};
   begin_on_group(2, 0);
   scene.promised = new_promise(&scene.promise);
+  rota_task_reference(scene.promised); /* for the child, which may outlast the holders */
   parent = start_limited(attach_child, &attached);
   gate_wait(&attached);
   scene.holders[0] = start_limited(hold_and_wait, &(wait_fn){for_task});
   scene.holders[1] = start_limited(hold_and_wait, *state);
   keep_promise_once_blocked(2);
   CHECK_OK(await_task(parent));
+  rota_task_release(scene.promised);
 }
 
 static int announce_and_wait_for_task(void *unused UNUSED) {
