@@ -19,7 +19,10 @@ void rota__spreading_count(struct carrier *carrier, bool has_grown) {
   spreading->published = own;
   /* The monitor clears that flag, and then dispatch reads the count. */
   if (has_grown && !atomic_load(&pool->shown.is_watched)) {
-    store_relaxed(&carrier->seat->thread->recent_time, uv_hrtime());
+    /* With no ticks the thread's time has grown old, and this wait was stamped with it. */
+    uint64_t now = uv_hrtime();
+    store_relaxed(&carrier->seat->thread->recent_time, now);
+    store_relaxed(&rota__here.strand->waits_since, now);
     rota__pool_poke(pool);
   }
 }

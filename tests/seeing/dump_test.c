@@ -209,6 +209,31 @@ static void each_fiber_in_use_has_a_line(void **state) {
   finish_scheduler(scheduler);
 }
 
+enum { WORK_MS = 300 };
+static _Atomic uint64_t worked_until;
+
+static int work_and_await_event(void *event) {
+  (void)usleep(WORK_MS * 1000);
+  worked_until = now_ms();
+  return await_event(event);
+}
+
+static void the_time_of_a_fibers_wait_leaves_out_the_work_before_it(void **state) {
+  (void)state;
+  rota_scheduler *scheduler = new_scheduler(&(rota_policy){.kind = ROTA_FIBERS});
+  rota_event *event = new_event();
+  rota_task *task =
+      start_named(rota_scheduler_executor(scheduler), "late", work_and_await_event, event);
+  eventually(dump_has("task \"late\": waiting: event"));
+  /* The time is put right as the task leaves its thread. */
+  eventually(1000 * strtod(dump_has("waiting: event %p, for ", (void *)event), NULL) <
+             (double)(now_ms() - worked_until) + 0.8 * WORK_MS);
+  rota_event_set(event);
+  finish_task(task);
+  rota_event_release(event);
+  finish_scheduler(scheduler);
+}
+
 static int dump_own_name(void *expected) {
   return !dump_has(", task %s: running\n", (const char *)expected);
 }
@@ -290,6 +315,7 @@ int main(int argc, char **argv) {
       TEST(a_thread_that_helps_keeps_its_own_name),
       TEST(a_hung_program_shows_what_waits_for_what_and_since_when),
       TEST(each_fiber_in_use_has_a_line),
+      TEST(the_time_of_a_fibers_wait_leaves_out_the_work_before_it),
       TEST(names_stay_text_whatever_they_hold),
       TEST(a_stream_that_cannot_be_written_gives_an_error),
       TEST(a_dump_with_a_stuck_stream_holds_no_lock),
