@@ -78,6 +78,7 @@ BY_FILE = {
     "runtime/context/wait_list.c": [
         ("wakeups/nobody", "rota__fair_list_claim", "rota__waiter_secure_slot(*end)", "true"),
         ("wakeups/a_waiter", "rota__fair_list_claim", "if (claimed)", "if (false)"),
+        ("wakeups/a_waiter", "leave_to_themselves", "&& line->waiter->looks_soon", ""),
     ],
     "runtime/pool/choice.c": [
         ("fibers/threads_take", "share_slot", "now + SLICE", "now"),
@@ -95,7 +96,7 @@ BY_FILE = {
         ("fibers/timeouts", "collect", "rota__choice_expire(carrier, uv_hrtime())", ""),
     ],
     "runtime/pool/overdue.c": [
-        ("fairness", "rota__overdue_flag", "atomic_load(&pool->fibers_set_aside)", "0"),
+        ("fibers/a_tree", "rota__overdue_flag", "atomic_load(&pool->fibers_set_aside)", "0"),
         ("fairness/a_buried", "rota__overdue_flag", "overdue |= SIGNAL_OVERDUE(BACKLOG_LOCAL)", ""),
         ("fairness/a_buried_b", "check_seat", "watch->is_behind = true", ""),
         ("fairness/a_woken", "rota__overdue_flag", "rota__slots_ready_is_overdue(pool)", "false"),
@@ -114,6 +115,7 @@ BY_FILE = {
         ("lending/a_holder", "rota__slots_dispatch", "resume_borrowers(pool, orders)", ""),
         ("shares/equals", "rota__seat_give_way", "!is_over &&", ""),
         ("fibers/spreading", "supply_worker", "idle->has_too_many", "false"),
+        ("wakeups/a_woken", "choose_successor", "|| oldest->overtaken >= MOST_OVERTAKING", ""),
         ("mixes", "give_up_slot", "seat->pool->counts.held--", ""),
     ],
     "runtime/pool/watch.c": [

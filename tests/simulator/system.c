@@ -207,7 +207,7 @@ void REPLACE(rota__os_yield)(void) {
   kernel_yield();
 }
 
-/* The kernel here ties no thread to a CPU, so any answer tests the rules. */
+/* The kernel here ties no thread to a CPU. An answer that never changes is the least fair. */
 int REPLACE(rota__os_current_cpu)(void) {
-  return (int)(kernel.now / MICROSECOND % kernel.cpus);
+  return (int)(kernel.current->id % kernel.cpus);
 }

@@ -261,6 +261,21 @@ static void residents_get_a_third_beside(enum kind kind) {
   expect_at_least(1 - part, 0.25, "the long work's part");
 }
 
+/* A fork is part of a task that is running already, so it is worth no stack of its own. */
+static void a_tree_that_gives_way_does_not_start_its_own_forks(enum kind unused) {
+  (void)unused;
+  struct team *team = team_with_event((rota_policy){0});
+  settle(team, 2 * kernel.cpus, yield_between_short_steps);
+  start_load(team, FORKS, kernel.cpus);
+  rota_event_set(go);
+  unsigned most_residents = 0;
+  for (unsigned ms = 0; ms < 300; ms++) {
+    let_pass(MILLISECOND);
+    most_residents = most(most_residents, load_relaxed(&team->pool->residents));
+  }
+  expect_at_most((double)most_residents / kernel.cpus, 2 + 2, "residents for a CPU");
+}
+
 static uint64_t long_tasks, stepped_at;
 
 static int take_timed_step(void *arg) {
@@ -361,6 +376,7 @@ const struct scenario fiber_scenarios[] = {
     FIBER_SCENARIO(timeouts_are_on_time_beside, .kinds = COMPUTING_KINDS),
     FIBER_SCENARIO(timeouts_are_on_time_while_a_backlog_catches_up, .most_cpus = 8),
     FIBER_SCENARIO(residents_get_a_third_beside, .kinds = LONG_KINDS),
+    FIBER_SCENARIO(a_tree_that_gives_way_does_not_start_its_own_forks, .most_cpus = 8),
     FIBER_SCENARIO(a_long_task_is_not_held_up_by_anothers_yield, .most_cpus = 1),
     FIBER_SCENARIO(a_backlog_of_long_tasks_does_not_all_start, .most_cpus = 8),
     FIBER_SCENARIO(max_fibers_stalls_cheaply_and_loses_nothing),

@@ -90,9 +90,7 @@ static void keep_taking_mutex(struct errand *errand) {
   }
 }
 
-static void a_waiter_is_not_overtaken_for_long(enum kind unused) {
-  (void)unused;
-  (void)await_start(submit(new_team((rota_policy){0}), keep_taking_mutex, NULL));
+static void expect_no_long_overtaking(void) {
   struct team *team = new_team((rota_policy){0});
   for (unsigned i = 0; i < 5; i++) {
     const struct errand *waiter = submit(team, take_mutex, NULL);
@@ -101,11 +99,78 @@ static void a_waiter_is_not_overtaken_for_long(enum kind unused) {
   }
 }
 
+static void a_waiter_is_not_overtaken_for_long(enum kind unused) {
+  (void)unused;
+  (void)await_start(submit(new_team((rota_policy){0}), keep_taking_mutex, NULL));
+  expect_no_long_overtaking();
+}
+
+static void keep_passing_mutex(struct errand *errand) {
+  while (!errand->team->is_stopping) {
+    OK(rota_mutex_lock(&mutex));
+    rota_yield();
+    compute(errand->team, 20 * MICROSECOND);
+    OK(rota_mutex_unlock(&mutex));
+  }
+}
+
+static void a_waiter_is_not_left_out_by_one_threads_fibers(enum kind unused) {
+  (void)unused;
+  submit_many(new_team((rota_policy){.max_concurrency = 1}), 4, keep_passing_mutex, NULL);
+  let_pass(5 * MILLISECOND);
+  expect_no_long_overtaking();
+}
+
+enum { PLAYERS = 6 };
+static rota_channel *courts[PLAYERS];
+static unsigned players;
+
+/* The first two on one CPU hand a slot to and fro. A task on the other CPU waits for a message. */
+static void play_or_wait(struct errand *errand) {
+  char ball;
+  if (rota__os_current_cpu() != 0) {
+    take_message(errand);
+    return;
+  }
+  for (unsigned side = players++;
+       rota_channel_receive(courts[side], &ball, ROTA_FOREVER, NULL) == 0;) {
+    compute(errand->team, 20 * MICROSECOND);
+    (void)rota_channel_send(courts[!side], &ball, 0, NULL);
+  }
+}
+
+static void a_woken_task_is_not_left_out_by_those_of_another_cpu(enum kind unused) {
+  (void)unused;
+  const struct errand *tasks[PLAYERS];
+  struct team *team = new_team((rota_policy){0});
+  OK(rota_channel_create(&channel, 1, 0));
+  for (unsigned i = 0; i < PLAYERS; i++)
+    OK(rota_channel_create(&courts[i], 1, 1));
+  for (unsigned i = 0; i < PLAYERS; i++)
+    (void)await_start(tasks[i] = submit(team, play_or_wait, NULL));
+  (void)await_start(submit(team, spin_until_stop, NULL));
+  OK(rota_channel_send(courts[0], "", 0, NULL));
+  let_pass(MILLISECOND);
+  for (unsigned i = players; i < PLAYERS; i++)
+    take_room(NULL);
+  let_pass((uint64_t)PROMPT_MS * MILLISECOND);
+  unsigned ended = 0;
+  for (unsigned i = 0; i < PLAYERS; i++) {
+    ended += tasks[i]->ended_at != 0;
+    rota_channel_close(courts[i]);
+  }
+  expect_exactly(ended, PLAYERS - players, "woken tasks that have ended");
+}
+
 const struct scenario wakeup_scenarios[] = {
     SCENARIO(nobody_sleeps_on_a_free_mutex, .lineups = ALL_LINEUPS),
     SCENARIO(nobody_sleeps_on_a_message, .lineups = ALL_LINEUPS),
     SCENARIO(nobody_sleeps_on_free_room, .lineups = ALL_LINEUPS),
     SCENARIO(one_free_place_wakes_one_waiter),
     SCENARIO(a_waiter_is_not_overtaken_for_long, .lineups = ALL_LINEUPS),
+    SCENARIO(a_waiter_is_not_left_out_by_one_threads_fibers,
+             .lineups = LINEUP(FIBERS) | LINEUP(FIBERS_FIRST)),
+    SCENARIO(a_woken_task_is_not_left_out_by_those_of_another_cpu, .lineups = LINEUP(THREADS),
+             .fewest_cpus = 2, .most_cpus = 2),
     {0},
 };
