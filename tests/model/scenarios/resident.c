@@ -220,7 +220,8 @@ static unsigned visits; /* under it */
 
 static void visit_twice(void *item) {
   for (unsigned i = 0; i < 2; i++) {
-    CHECK(rota_mutex_lock(&mutex) == 0);
+    if (model_choose(3) || rota_mutex_lock_for(&mutex, 1) != 0)
+      CHECK(rota_mutex_lock(&mutex) == 0);
     visits++;
     if (model_choose(2))
       rota_yield();
