@@ -121,8 +121,8 @@ BY_FILE = {
     "runtime/pool/watch.c": [
         ("fibers/residents", "flag_passed_over", "carrier_has_runnable(seat->carrier)", "false"),
         ("fibers/timeouts", "flag_passed_over", "carrier_is_due(seat->carrier)", "false"),
-        ("fibers/a_blocked", "flag_passed_over", "is_passed_over && seat_state(seat) != SEAT_ACTIVE",
-         "seat_state(seat) != SEAT_ACTIVE"),
+        ("fibers/a_blocked", "flag_passed_over",
+         "is_passed_over && seat_state(seat) != SEAT_ACTIVE", "seat_state(seat) != SEAT_ACTIVE"),
         ("fibers/max_fibers", "lack_of_stacks", "if (counts->lacks_fibers)", "if (false)"),
         ("threads/injection_goes", "choose", "(now - watch->ticked_at) / FEW_WAKEUPS", "9999"),
         ("threads/an_idle", "act_on", "end_watch(watch, pool)", ""),
