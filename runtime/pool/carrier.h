@@ -7,7 +7,6 @@
 #ifndef ROTA_RUNTIME_POOL_CARRIER_H
 #define ROTA_RUNTIME_POOL_CARRIER_H
 
-#include "groups/base/heap.h"
 #include "runtime/context/ready.h"
 #include "runtime/pool/pool.h"
 

@@ -65,6 +65,8 @@ static void check_seats(const struct pool *pool) {
       REQUIRE(seat_state(seat) == state);
       REQUIRE(!is_victim || victim_at(seats_victims(&pool->seats), seat->victim_index) == seat);
       REQUIRE(!list_is_linked(&seat->orphan_link) || (!is_victim && !state_holds_slot(state)));
+      REQUIRE(!heap_node_is_in(&seat->timeout.node) || state == SEAT_WAITING ||
+              state == SEAT_LOCKED_OUT);
       REQUIRE(!seat->is_stuck || state_holds_slot(state));
       REQUIRE(!seat->carrier || (seat->is_worker && state != SEAT_VACANT));
       REQUIRE(load_relaxed(&seat->residents) == 0 || (seat->carrier && state != SEAT_LEAVING));

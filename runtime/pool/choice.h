@@ -5,12 +5,7 @@
 
 #include "runtime/pool/spreading.h"
 
-/* These lie on the stacks of the residents that they stand for. */
-struct timeout {
-  struct heap_node node;
-  struct waiter *waiter;
-};
-
+/* It lies on the stack of the resident that it stands for, as a timeout does. */
 struct deferral {
   struct list link;
   struct fiber *fiber;

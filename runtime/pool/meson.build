@@ -9,6 +9,7 @@ sources += files(
   'spares.c',
   'spreading.c',
   'suspend.c',
+  'timeouts.c',
   'watch.c',
   'worker.c',
 )

@@ -3,10 +3,12 @@
 
 #include "runtime/os/guards.h"
 #include "runtime/pool/slots.h"
+#include "runtime/pool/timeouts.h"
 
 void rota__pool_init(struct pool *pool, struct slot_range range) {
   atomic_init(&pool->state, POOL_FREE | POOL_SPARE | POOL_ALERT);
   atomic_init(&pool->retainers, 1);
+  atomic_init(&pool->timeouts_due, NEVER);
   rota__rotation_init(&pool->rotation, &rota__system);
   list_init(&pool->seats.orphans);
   rota__slots_init(pool, range);
@@ -22,6 +24,8 @@ void rota__pool_dispatch_and_unlock(struct pool *pool) {
   unsigned held_before = load_relaxed(&pool->shown.held);
   unsigned limit_before = load_relaxed(&pool->shown.limit);
   do {
+    if (pool->timeouts.soonest)
+      rota__timeouts_expire(pool, &orders);
     rota__slots_dispatch(pool, &orders);
 #ifdef ROTA_CHECKED
     rota__pool_check(pool);

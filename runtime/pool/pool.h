@@ -106,6 +106,11 @@ struct pool {
   struct list urgent;
   uint64_t finished, resumed, urgent_taken; /* so far, as far as they have been added up */
 
+  struct heap timeouts; /* under `lock`; see timeouts.h */
+  /* When the monitor should have dispatch look at them. Dispatch lowers it, and the monitor resets
+   * it before it pokes. */
+  _Atomic uint64_t timeouts_due;
+
   /* Copies for those who do not take the lock, written under it. They order nothing. */
   struct {
     _Atomic unsigned held, limit, min, workers, max_workers;

@@ -276,7 +276,7 @@ void rota__carrier_rest(struct carrier *carrier) {
   struct seat *seat = carrier->seat;
   carrier->slice_ends = 0;
   if (load_relaxed(&carrier->deferring_count) > 0 || !ready_begin_rest(&carrier->ready))
-    rota__seat_wake_for_fiber(seat);
+    rota__seat_wake(seat);
   else if (!list_is_empty(&carrier->lenders))
     rota__seat_lend(seat, *container_of(carrier->lenders.next, struct lender, link)->holder);
   else if (rota__spreading_has_too_many(carrier))

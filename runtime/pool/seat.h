@@ -9,6 +9,7 @@
 #ifndef ROTA_RUNTIME_POOL_SEAT_H
 #define ROTA_RUNTIME_POOL_SEAT_H
 
+#include "groups/base/heap.h"
 #include "groups/fork_stack.h"
 #include "groups/visit.h"
 #include "policy/fairness.h"
@@ -24,6 +25,12 @@ enum listing { UNLISTED, LISTED_STALE, LISTED_FRESH };
 struct stall {
   uint64_t since;
   bool is_reported;
+};
+
+/* A waiter's deadline, in a carrier's heap or a pool's. */
+struct timeout {
+  struct heap_node node;
+  struct waiter *waiter;
 };
 
 /* What the monitor remembers of a seat. The monitor's alone. */
@@ -100,6 +107,7 @@ struct seat {
   unsigned victim_index; /* NOT_A_VICTIM if it is none */
   bool was_victim;       /* when it last gave up a slot */
 
+  struct timeout timeout;  /* under the pool's lock; see timeouts.h */
   struct inbox_link woken; /* in the pool's `woken`; its waker's until then */
   struct seat_watch watch;
   _Alignas(CACHE_LINE) struct fork fork_records[];

@@ -104,6 +104,7 @@ static bool is_borrower(const struct seat *seat) {
 static void leave_wait(struct seat *seat) {
   seat->pool->counts.lenders -= seat->holder.is_outranked;
   seat->holder.is_outranked = false;
+  rota__heap_remove(&seat->pool->timeouts, &seat->timeout.node);
 }
 
 /* The caller has added SIGNAL_READY. */
@@ -209,7 +210,7 @@ void rota__seat_wait(struct seat *seat, struct lock_holder holder) {
   seat->pool->going_to_sleep = seat;
 }
 
-void rota__seat_wake_for_fiber(struct seat *seat) {
+void rota__seat_wake(struct seat *seat) {
   atomic_fetch_add(&seat->pool->signals, SIGNAL_READY);
   make_ready(seat);
 }
@@ -245,17 +246,14 @@ bool rota__seat_yield(struct seat *seat) {
 
 void rota__seat_end_yield(struct seat *seat) {
   seat->has_yield_marker = false;
-  if (seat_state(seat) == SEAT_YIELDED) {
-    atomic_fetch_add(&seat->pool->signals, SIGNAL_READY);
-    make_ready(seat);
-  }
+  if (seat_state(seat) == SEAT_YIELDED)
+    rota__seat_wake(seat);
 }
 
 void rota__seat_requeue(struct seat *seat) {
   rota__slots_admit(seat->pool);
   give_up_slot(seat);
-  atomic_fetch_add(&seat->pool->signals, SIGNAL_READY);
-  make_ready(seat);
+  rota__seat_wake(seat);
 }
 
 bool rota__slots_ready_is_overdue(const struct pool *pool) {

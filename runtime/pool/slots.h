@@ -34,9 +34,11 @@ void rota__seat_carry_fibers(struct seat *seat, struct carrier *carrier);
 bool rota__seat_enter(struct seat *seat);
 /* Holding a slot to idle. `is_searcher`: it has counted itself as one, so its slot may be gone. */
 void rota__seat_rest(struct seat *seat, bool is_searcher);
-/* For one that has residents. Idle to ready; to locked out, so that its CPU is lent; or to the end
- * of the idle seats at which dispatch looks last. */
-void rota__seat_wake_for_fiber(struct seat *seat);
+/* Idle to ready, for a resident that can go on. Dispatch does the same for a wait that times out.
+ */
+void rota__seat_wake(struct seat *seat);
+/* For one that has residents. Idle to locked out, so that its CPU is lent; or to the end of the
+ * idle seats at which dispatch looks last. */
 void rota__seat_lend(struct seat *seat, struct lock_holder holder);
 void rota__seat_idle_last(struct seat *seat);
 /* Holding a slot to waiting, or with a `holder` to locked out. */

@@ -4,6 +4,7 @@
 #include "runtime/os/guards.h"
 #include "runtime/pool/resident.h"
 #include "runtime/pool/slots.h"
+#include "runtime/pool/timeouts.h"
 
 #include <rota/context.h>
 
@@ -78,8 +79,10 @@ static bool suspend(struct waiter *waiter) {
   /* Under the lock, so that a waker cannot get the seat a slot before it has given up this one. */
   lock(&seat->pool->lock);
   bool is_suspended = waiter_enter(waiter, WAITER_SUSPENDED);
-  if (is_suspended)
+  if (is_suspended) {
     rota__seat_wait(seat, waiter->holder ? *waiter->holder : (struct lock_holder){.mutex = NULL});
+    rota__timeouts_take_over(waiter);
+  }
   rota__pool_dispatch_and_unlock(seat->pool);
   return is_suspended && !rota__pool_spin_for_slot(seat);
 }

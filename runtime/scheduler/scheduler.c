@@ -11,6 +11,7 @@
 #include "runtime/context/report.h"
 #include "runtime/os/float_mode.h"
 #include "runtime/pool/slots.h"
+#include "runtime/pool/timeouts.h"
 #include "runtime/pool/worker.h"
 #include "runtime/scheduler/machine.h"
 #include "runtime/scheduler/runtime.h"
@@ -241,6 +242,7 @@ static uint64_t tend(struct duty *duty, uint64_t now) {
   bool has_followed = follow_machine(scheduler, now);
   due = earlier(due, rota__watch_tick(&scheduler->watch, pool, rota__machine_cpus(), now, &stall));
   due = earlier(due, report_stall(scheduler, stall, now));
+  due = earlier(due, rota__timeouts_tend(pool, now));
   if (pool->depot)
     due = earlier(due, rota__depot_trim(pool->depot, now));
   /* A scheduler that starts to use its minimum does not tell the market. */
