@@ -26,6 +26,7 @@ static const way_fn ways[] = {rota_invoke, by_scope, by_handle};
 static struct {
   way_fn way;
   uv_mutex_t lock;
+  rota_mutex fibers_lock; /* they may not hold a system lock across a wait */
   struct latch children;
 } locked;
 
@@ -43,9 +44,16 @@ static int fork_under_lock(void *unused) {
   if (!CHECK(!only_awaited_work))
     return FAILURE;
   only_awaited_work = true;
-  uv_mutex_lock(&locked.lock);
+  bool is_on_fibers = kind_under_test() == ROTA_FIBERS;
+  if (is_on_fibers)
+    CHECK_OK(rota_mutex_lock(&locked.fibers_lock));
+  else
+    uv_mutex_lock(&locked.lock);
   int result = fork_children(as_arg(8));
-  uv_mutex_unlock(&locked.lock);
+  if (is_on_fibers)
+    CHECK_OK(rota_mutex_unlock(&locked.fibers_lock));
+  else
+    uv_mutex_unlock(&locked.lock);
   only_awaited_work = false;
   return result;
 }
