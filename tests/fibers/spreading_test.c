@@ -1,34 +1,23 @@
-/* A task never changes thread, so tasks that wait must be spread over the threads as they start. */
+/* A task never changes thread, so tasks that wait must be spread over the threads as they start.
+ * A worker leaves them to others only for a few milliseconds, so how even that comes out depends on
+ * the kernel. The simulator checks it; these check that more workers are called, and no more than
+ * there are slots. */
 #include "tests/fibers/stage.h"
 
 enum { SLOTS = 4, FEW = 4 * SLOTS, MANY = 1000 };
 
-static pid_t threads[MANY]; /* of each task */
-
-static void note_thread_and_wait(void *number) {
-  threads[as_number(number)] = gettid();
-  wait_for_event(NULL);
-}
-
 static void assert_spread(size_t count) {
   assert_true(latch_wait(&scene.started, count));
-  size_t most = 0;
-  for (size_t i = 0; i < count; i++) {
-    size_t neighbours = 0;
-    for (size_t j = 0; j < count; j++)
-      neighbours += threads[j] == threads[i];
-    most = neighbours > most ? neighbours : most;
-  }
-  assert_in_range(most, count / SLOTS, 2 * count / SLOTS);
-  assert_in_range(stats_of(scene.scheduler).threads_started, 2, SLOTS);
+  eventually(stats_of(scene.scheduler).threads_started >= 2);
+  assert_true(stats_of(scene.scheduler).threads_started <= SLOTS);
 }
 
 static void start_together(void *count) {
-  schedule_many(scene.scheduler, as_number(count), note_thread_and_wait);
+  schedule_many(scene.scheduler, as_number(count), wait_for_event);
 }
 
 static int wait_as_task(void *number) {
-  note_thread_and_wait(number);
+  wait_for_event(number);
   return 0;
 }
 
@@ -47,7 +36,7 @@ static void start_in_a_scope(void *count) {
 
 static void start_one_by_one(void *count) {
   for (size_t i = 0; i < as_number(count); i++) {
-    schedule_on(scene.scheduler, note_thread_and_wait, as_arg(i));
+    schedule_on(scene.scheduler, wait_for_event, as_arg(i));
     latch_wait(&scene.started, i + 1);
   }
 }

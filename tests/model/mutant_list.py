@@ -465,7 +465,7 @@ BY_SCENARIOS_AND_FILE = {
     ("resident_is_woken_as", "runtime/pool/resident.c"): [
         change("rota__fiber_park", "!waiter_enter(waiter, WAITER_SUSPENDED)",
                "waiter->phase == WAITER_WOKEN || !(waiter->phase = WAITER_SUSPENDED)"),
-        change("rota__carrier_rest", "rota__seat_wake_for_fiber(seat)", "(void)0"),
+        change("rota__carrier_rest", "rota__seat_wake(seat)", "(void)0"),
     ],
     ("resident_is_woken_by", "runtime/context/waiter.h"): [
         change("wake_sibling", "load_relaxed(&waiter->phase) == WAITER_SUSPENDED", "true"),

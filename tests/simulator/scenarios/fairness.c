@@ -93,8 +93,10 @@ static void expect_a_third(const struct team *team, uint64_t watching) {
 
 static void a_backlog_gets_a_third(enum kind kind) {
   struct team *team = busy_team(new_team((rota_policy){0}), kind);
-  submit_many(team, backlog_size(team), work_off, NULL);
-  expect_a_third(team, WATCHING);
+  /* Time is shared out by the tick, so one CPU needs more of them for the same precision. */
+  unsigned stretch = kernel.cpus == 1 ? 4 : 1;
+  submit_many(team, stretch * backlog_size(team), work_off, NULL);
+  expect_a_third(team, stretch * WATCHING);
 }
 
 static void a_backlog_gets_a_third_beside_long_steps(enum kind kind) {

@@ -89,6 +89,36 @@ static void spreading_what_a_task_starts(enum kind unused) {
   expect_spread(team, MANY);
 }
 
+static void spawn_many(struct errand *errand) {
+  rota_scope scope;
+  rota_scope_init(&scope, NULL);
+  for (unsigned i = 0; i < MANY * kernel.cpus; i++)
+    rota_scope_spawn(&scope, run_errand_task, new_errand(errand->team, wait_to_go, NULL));
+  OK(rota_scope_wait(&scope));
+}
+
+static void spreading_a_scope(enum kind unused) {
+  (void)unused;
+  struct team *team = team_with_event((rota_policy){0});
+  (void)submit(team, spawn_many, NULL);
+  expect_spread(team, MANY);
+}
+
+/* As the stages of a sieve do. */
+static void start_next_and_wait(struct errand *errand) {
+  if (waiting + 1 < MANY * kernel.cpus)
+    OK(rota_task_start(NULL, run_errand_task, new_errand(errand->team, start_next_and_wait, NULL),
+                       NULL));
+  wait_to_go(errand);
+}
+
+static void spreading_tasks_that_start_each_other(enum kind unused) {
+  (void)unused;
+  struct team *team = team_with_event((rota_policy){0});
+  (void)submit(team, start_next_and_wait, NULL);
+  expect_spread(team, MANY);
+}
+
 static void spreading_does_not_wait_for_busy_workers(enum kind unused) {
   (void)unused;
   struct team *team = team_with_event((rota_policy){0});
@@ -365,6 +395,8 @@ const struct scenario fiber_scenarios[] = {
     FIBER_SCENARIO(spreading_a_trickle_of_few),
     FIBER_SCENARIO(spreading_a_trickle_of_many),
     FIBER_SCENARIO(spreading_what_a_task_starts),
+    FIBER_SCENARIO(spreading_a_scope),
+    FIBER_SCENARIO(spreading_tasks_that_start_each_other),
     FIBER_SCENARIO(spreading_does_not_wait_for_busy_workers),
     FIBER_SCENARIO(waiting_adds_no_threads, .kinds = KIND(YIELDS) | KIND(SLEEPS) | KIND(RALLIES)),
     FIBER_SCENARIO(threads_take_turns_in_slices, .fewest_cpus = 2),
