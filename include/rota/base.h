@@ -63,7 +63,7 @@ enum {
   ROTA_EUNBALANCED      /**< A release, unblock, unlock or end with nothing to match it. */
 };
 
-/** Describes `code` in a static string. Never NULL. */
+/** Describes `code`, which may be one of libuv's, in a static string. Never NULL. */
 ROTA_API const char *rota_strerror(int code);
 
 typedef struct rota_scheduler rota_scheduler; /**< Threads and queues under one policy. */

@@ -13,7 +13,9 @@
 #include <rota/executor.h>
 #include <rota/fork.h>
 #include <rota/group.h>
+#include <rota/io.h>
 #include <rota/local.h>
+#include <rota/locks.h>
 #include <rota/loop.h>
 #include <rota/mutex.h>
 #include <rota/parallel.h>
@@ -21,6 +23,7 @@
 #include <rota/policy.h>
 #include <rota/process.h>
 #include <rota/scheduler.h>
+#include <rota/select.h>
 #include <rota/stats.h>
 #include <rota/task.h>
 #include <rota/token.h>

@@ -61,6 +61,15 @@ ROTA_API void rota_token_unregister(rota_token_callback *callback);
 /** @return Whether the running task has been asked to stop. */
 ROTA_API bool rota_is_canceled(void);
 
+/**
+ * The same as a token, to give to waits. It is canceled exactly when rota_is_canceled() would be
+ * true, so also when another task of the caller's scope, algorithm or pipeline fails; its callbacks
+ * then run in that task. It can be referenced and be a parent, but canceling it or giving it a
+ * deadline has no effect. A scope that is used again gets a new one.
+ * @return A token that is borrowed until the running task returns. Never NULL.
+ */
+ROTA_API rota_token *rota_current_token(void);
+
 ROTA_END_DECLS
 
 #endif

@@ -1,4 +1,4 @@
-/* Setting, resetting and waiting for one event. event_many.c waits for several. */
+/* Setting, resetting and waiting for one event. event_many.c waits for all of several. */
 #include "runtime/context/event.h"
 
 #include <stdlib.h>

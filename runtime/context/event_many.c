@@ -1,15 +1,13 @@
-/* Waits on several events.
- *
- * A wait for all needs them set at one moment. It marks each event as joint, which makes that
- * event's sets and resets take its lock; under it, they keep the wait's count of events that are
- * not set. The moment is when that count reaches 0. */
+/* A wait for all of several events needs them set at one moment. It marks each event as joint,
+ * which makes that event's sets and resets take its lock; under it, they keep the wait's count of
+ * events that are not set. The moment is when that count reaches 0. */
 #include "runtime/context/event.h"
 
-static size_t count_hopeless(rota_event *const *events, size_t count, uint64_t timeout_ms) {
-  size_t hopeless = 0;
-  for (size_t i = 0; i < count && timeout_ms == ROTA_FOREVER; i++)
-    hopeless += !(atomic_load(&events[i]->state) & EVENT_SET) && event_awaits_caller(events[i]);
-  return hopeless;
+static bool is_hopeless(rota_event *const *events, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (!(atomic_load(&events[i]->state) & EVENT_SET) && event_awaits_caller(events[i]))
+      return true;
+  return false;
 }
 
 /* A joint node uses `next_line` for the next node, and `object` for the link that points to it. */
@@ -39,7 +37,7 @@ static void leave(rota_event *event, struct wait_node *node) {
 
 static int wait_all(rota_event *const *events, size_t count, uint64_t timeout_ms,
                     struct wait_node *nodes) {
-  if (count_hopeless(events, count, timeout_ms) > 0)
+  if (timeout_ms == ROTA_FOREVER && is_hopeless(events, count))
     return ROTA_EDEADLOCK;
   struct joint_wait wait = {.unset = 1}; /* until all have joined */
   waiter_init(&wait.waiter, timeout_ms ? deadline_after(timeout_ms) : NEVER);
@@ -51,27 +49,6 @@ static int wait_all(rota_event *const *events, size_t count, uint64_t timeout_ms
     outcome = rota__waiter_sleep(&wait.waiter, (struct wait_reason){"events", events[0]});
   for (size_t i = 0; i < count; i++)
     leave(events[i], &nodes[i]);
-  return outcome;
-}
-
-static int wait_any(rota_event *const *events, size_t count, uint64_t timeout_ms,
-                    struct wait_node *nodes) {
-  if (count_hopeless(events, count, timeout_ms) == count)
-    return ROTA_EDEADLOCK;
-  struct waiter waiter;
-  waiter_init(&waiter, deadline_after(timeout_ms));
-  waiter.spins = true;
-  for (size_t i = 0; i < count; i++)
-    nodes[i] = rota__event_node(events[i], (int)i);
-  return rota__wait_on(&waiter, nodes, count, (struct wait_reason){"events", events[0]});
-}
-
-static int with_nodes(int (*wait)(rota_event *const *, size_t, uint64_t, struct wait_node *),
-                      rota_event *const *events, size_t count, uint64_t timeout_ms) {
-  struct wait_nodes room;
-  rota__wait_nodes_alloc(&room, count);
-  int outcome = room.nodes ? wait(events, count, timeout_ms, room.nodes) : ROTA_ENOMEM;
-  rota__wait_nodes_free(&room);
   return outcome;
 }
 
@@ -87,14 +64,11 @@ static bool are_valid(rota_event *const *events, size_t count) {
 int rota_event_wait_all(rota_event *const *events, size_t count, uint64_t timeout_ms) {
   if (!are_valid(events, count))
     return ROTA_EINVAL;
-  return count > 0 ? with_nodes(wait_all, events, count, timeout_ms) : 0;
-}
-
-int rota_event_wait_any(rota_event *const *events, size_t count, uint64_t timeout_ms) {
-  if (count == 0 || !are_valid(events, count))
-    return ROTA_EINVAL;
-  for (size_t i = 0; i < count; i++)
-    if (rota__event_state(events[i]) & EVENT_SET)
-      return (int)i;
-  return timeout_ms > 0 ? with_nodes(wait_any, events, count, timeout_ms) : ROTA_ETIMEDOUT;
+  if (count == 0)
+    return 0;
+  struct wait_nodes room;
+  rota__wait_nodes_alloc(&room, count);
+  int outcome = room.nodes ? wait_all(events, count, timeout_ms, room.nodes) : ROTA_ENOMEM;
+  rota__wait_nodes_free(&room);
+  return outcome;
 }

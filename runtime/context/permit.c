@@ -31,6 +31,8 @@ int rota_context_block(void) {
   waiter_init(&waiter, NEVER);
   waiter.spins = true;
   uintptr_t permit = NO_PERMIT;
+  if (waiter.strand->thread->may_not_wait && atomic_load(&self->permit) == NO_PERMIT)
+    return ROTA_EDEADLOCK;
   if (atomic_compare_exchange_strong(&self->permit, &permit, (uintptr_t)&waiter))
     return rota__waiter_sleep(&waiter, (struct wait_reason){"unblock", self});
   atomic_store(&self->permit, NO_PERMIT);

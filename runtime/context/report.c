@@ -34,7 +34,16 @@ const char *rota_strerror(int code) {
   _Static_assert(sizeof texts / sizeof *texts == ROTA_EUNBALANCED - ROTA_EINVAL + 1, "one each");
   if (code >= ROTA_EINVAL && code <= ROTA_EUNBALANCED)
     return texts[code - ROTA_EINVAL];
-  return code == 0 ? "success" : "not a Rota error";
+  /* uv_strerror would allocate for a code that it does not know. */
+  switch (code) {
+#define DESCRIBE(name, text)                                                                       \
+  case UV_##name:                                                                                  \
+    return text;
+    UV_ERRNO_MAP(DESCRIBE)
+#undef DESCRIBE
+  default:
+    return code == 0 ? "success" : "not a Rota error";
+  }
 }
 
 typedef void (*report_fn)(int code, const char *message, void *arg);

@@ -47,7 +47,14 @@ struct wait_reason {
   const void *object;
 };
 
-enum { TASK_NAME_WORDS = 4 };
+enum { TASK_NAME_WORDS = 4, FEW_READS = 4 };
+
+/* The reader-writer locks that a strand holds for reading. */
+struct reads {
+  unsigned count, room_for_more;
+  const void **more; /* those after the few; NULL once there are none at all */
+  const void *few[FEW_READS];
+};
 
 /* Its own, unless a field says otherwise. What every wait touches comes first, in one cache line.
  */
@@ -71,7 +78,8 @@ struct strand {
 
   /* Finished tasks of the scope in `serving` that are not yet subtracted from its count. */
   int64_t credit;
-  size_t mutexes_held;
+  size_t mutexes_held; /* read locks included */
+  struct reads reads;
   int64_t id_plus_one;           /* 0: it has no public id yet */
   struct submission *submission; /* see task/slice.c */
 

@@ -1,6 +1,7 @@
 /* Making a thread's record, and clearing up after it. */
 #include "runtime/context/thread.h"
 
+#include "runtime/context/poller.h"
 #include "runtime/context/report.h"
 #include "runtime/os/guards.h"
 
@@ -127,24 +128,43 @@ static void reset_in_child(void) {
   /* The thread's other fibers are the parent's, so this one now waits as a thread does. */
   rota__here.strand->is_fiber = false;
   own->ready = NULL;
+  own->poller = NULL;
 }
 
 RESET_IN_CHILD(reset_in_child)
 
+void rota__thread_end_poll(struct thread *thread) {
+  struct poller *poller = thread->poller;
+  if (atomic_exchange(&poller->sleep, POLLER_CALLED) != POLLER_ASLEEP)
+    return;
+  /* A callback may run just before the loop sleeps. */
+  if (rota__here.strand == &thread->strand)
+    uv_stop(&poller->loop);
+  else
+    rota__os_bell_ring(poller->bell);
+}
+
+static bool take_unpark(struct thread *thread, uint64_t deadline) {
+  bool is_unparked = rota__os_sem_wait_until(&thread->wakeup, deadline);
+  if (is_unparked && thread->poller)
+    atomic_store(&thread->poller->sleep, POLLER_AWAKE);
+  return is_unparked;
+}
+
 bool rota__thread_park(struct thread *thread, uint64_t deadline, struct wait_reason reason) {
   unsigned span = strand_begin_wait(&thread->strand, reason, uv_hrtime());
-  bool is_unparked = rota__os_sem_wait_until(&thread->wakeup, deadline);
+  bool is_unparked = take_unpark(thread, deadline);
   strand_end_wait(&thread->strand, span);
   if (thread->ready)
     store_relaxed(&thread->recent_time, uv_hrtime());
   return is_unparked;
 }
 
-static enum spin_poll poll_for_unpark(void *wakeup, uint64_t spun_ns) {
+static enum spin_poll poll_for_unpark(void *thread, uint64_t spun_ns) {
   (void)spun_ns;
-  return rota__os_sem_wait_until(wakeup, 0) ? SPIN_DONE : SPIN_AGAIN;
+  return take_unpark(thread, 0) ? SPIN_DONE : SPIN_AGAIN;
 }
 
 bool rota__thread_spin_for_unpark(struct thread *thread) {
-  return rota__spin(&thread->slot_spin, poll_for_unpark, &thread->wakeup);
+  return rota__spin(&thread->slot_spin, poll_for_unpark, thread);
 }

@@ -9,6 +9,12 @@
 #include "runtime/context/trace.h"
 #include "runtime/os/os.h"
 
+/* What users have in a poller's loop, for a dump. The thread writes it now and then. */
+struct loop_contents {
+  _Atomic uint32_t handles, requests;
+  _Atomic uint32_t handle_types; /* a bit for each uv_handle_type */
+};
+
 /* Its own, unless a field says otherwise. */
 struct thread {
   _Alignas(CACHE_LINE) struct strand strand;
@@ -22,6 +28,10 @@ struct thread {
   /* Set while it carries fibers. Their wakers read both. */
   struct ready *ready;
   _Atomic uint64_t recent_time; /* set as it wakes, and by the monitor at each tick */
+
+  /* Set while it has a slot, if its fibers need one. Whoever unparks it reads this. */
+  struct poller *poller;
+  struct loop_contents loop_contents;
 
   /* Fixed from before it runs any work. */
   rota_scheduler *employer;  /* that started it; NULL for an outside thread */
@@ -42,6 +52,8 @@ struct thread {
   uint64_t stack_retry_at, default_retry_at;
   unsigned shard; /* fixed; spreads threads over tables, so that they share no entry */
   struct spin_record wait_spin, slot_spin;
+  bool may_not_wait; /* it is running the callbacks of its poller's loop */
+  uint64_t random;   /* for rota_select */
 
   _Alignas(CACHE_LINE) uv_sem_t wakeup; /* any thread posts it, exactly once for each sleep */
   struct registry_entry entry;
@@ -123,7 +135,11 @@ static inline void strand_end_wait(struct strand *strand, unsigned span) {
 /* Sleeps until a call of thread_unpark, before or after. Returns false at the deadline. */
 bool rota__thread_park(struct thread *thread, uint64_t deadline, struct wait_reason reason);
 
+void rota__thread_end_poll(struct thread *thread);
+
 static inline void thread_unpark(struct thread *thread) {
+  if (unlikely(thread->poller))
+    rota__thread_end_poll(thread);
   uv_sem_post(&thread->wakeup);
 }
 

@@ -76,10 +76,39 @@ void rota__wait_list_wake_all(struct wait_list *list) {
   rota__waiter_wake(claimed);
 }
 
-void rota__unlisten(struct wait_node *node) {
-  wait_list_lock(node->list);
+static struct wait_node *find_node(const struct wait_list *list, const void *object) {
+  for (struct wait_node *head = list->first; head; head = head->next_line) {
+    struct wait_node *node = head;
+    do {
+      if (node->object == object)
+        return node;
+      node = container_of(node->line.next, struct wait_node, line);
+    } while (node != head);
+  }
+  return NULL;
+}
+
+struct waiter **rota__wait_list_claim_for(struct wait_list *list, const void *object,
+                                          struct waiter **end) {
+  for (struct wait_node *node; (node = find_node(list, object));) {
+    rota__wait_node_leave(node);
+    if (waiter_claim(node->waiter, node->outcome)) {
+      *end = node->waiter;
+      end = &node->waiter->next_claimed;
+    }
+  }
+  *end = NULL;
+  return end;
+}
+
+void rota__wait_node_leave(struct wait_node *node) {
   if (node->is_listed && node->generation == rota__generation)
     take_out(find_line(node->list, node->waiter), node);
+}
+
+void rota__unlisten(struct wait_node *node) {
+  wait_list_lock(node->list);
+  rota__wait_node_leave(node);
   wait_list_unlock(node->list);
 }
 
@@ -146,11 +175,11 @@ static struct wait_node **leave_to_themselves(struct wait_node **lines, struct w
 
 /* Once one waiter can run, only those of higher priority are woken as well: the kernel may keep a
  * thread of low priority waiting for seconds. */
-struct waiter *rota__fair_list_claim(struct fair_list *list) {
+struct waiter *rota__wait_list_claim_one(struct wait_list *list) {
   struct waiter *claimed = NULL;
   struct waiter **end = &claimed;
-  struct wait_node *unserved = list->waiters.first;
-  struct wait_node **served_end = leave_to_themselves(&unserved, &list->waiters.first);
+  struct wait_node *unserved = list->first;
+  struct wait_node **served_end = leave_to_themselves(&unserved, &list->first);
   int rank = INT_MIN;
   for (struct wait_node **head = oldest_line(&unserved); *head;
        head = first_line_above(&unserved, rank)) {
@@ -171,6 +200,11 @@ struct waiter *rota__fair_list_claim(struct fair_list *list) {
   }
   *served_end = unserved;
   *end = NULL;
+  return claimed;
+}
+
+struct waiter *rota__fair_list_claim(struct fair_list *list) {
+  struct waiter *claimed = rota__wait_list_claim_one(&list->waiters);
   if (claimed)
     reserve_if_overtaken(list, claimed);
   return claimed;

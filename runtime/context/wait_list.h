@@ -73,6 +73,14 @@ static inline void wait_list_unlock(struct wait_list *list) {
  * rota__waiter_wake after the unlock. Returns the new end of that chain. */
 struct waiter **rota__wait_list_claim_all(struct wait_list *list, struct waiter **end);
 
+/* Needs the lock. The same for the nodes that have this `object`, in a short list. */
+struct waiter **rota__wait_list_claim_for(struct wait_list *list, const void *object,
+                                          struct waiter **end);
+
+/* Needs the lock. Claims the oldest waiter, and the heads of other lines until one of them can run.
+ * Returns them for rota__waiter_wake. */
+struct waiter *rota__wait_list_claim_one(struct wait_list *list);
+
 /* Needs the lock. Whether any waiter has a higher priority. */
 bool rota__wait_list_outranks(struct wait_list *list, int rank);
 
@@ -82,22 +90,32 @@ void rota__wait_list_wake_all(struct wait_list *list);
 /* The slow path of wait_node_listen, for a list that has waiters. */
 void rota__wait_list_join_line(struct wait_list *list, struct wait_node *node);
 
+/* These two need the lock. */
+static ALWAYS_INLINE void wait_node_enter(struct wait_node *node, struct waiter *waiter) {
+  struct wait_list *list = node->list;
+  node->waiter = waiter;
+  node->is_listed = true;
+  node->generation = rota__generation;
+  node->next_line = NULL;
+  list_init(&node->line);
+  if (list->first)
+    rota__wait_list_join_line(list, node);
+  else
+    list->first = node;
+}
+void rota__wait_node_leave(struct wait_node *node);
+
 /* Returns whether the node had to wait, and so is in its list. */
 static ALWAYS_INLINE bool wait_node_listen(struct wait_node *node, struct waiter *waiter) {
   struct wait_list *list = node->list;
   bool (*must_wait)(struct wait_node * node) = node->must_wait;
   wait_list_lock(list);
   node->waiter = waiter;
-  bool is_listed = node->is_listed = must_wait(node);
-  node->generation = rota__generation;
-  node->next_line = NULL;
-  list_init(&node->line);
-  if (is_listed && list->first)
-    rota__wait_list_join_line(list, node);
-  else if (is_listed)
-    list->first = node;
+  bool waits = must_wait(node);
+  if (waits)
+    wait_node_enter(node, waiter);
   wait_list_unlock(list);
-  return is_listed;
+  return waits;
 }
 
 /* Undoes that, whether or not the waiter has been claimed. */

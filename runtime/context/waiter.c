@@ -92,6 +92,14 @@ static bool is_woken(void *arg) {
   return atomic_load(&waiter->phase) == WAITER_WOKEN;
 }
 
+/* The thread's semaphore may be in use for a sleep further up its stack. */
+static NOINLINE void refuse(struct waiter *waiter) {
+  if (!waiter->cannot_be_refused)
+    waiter_release(waiter, ROTA_EDEADLOCK);
+  for (uint64_t since = 0; !is_woken(waiter);)
+    (void)rota__back_off(&since);
+}
+
 int rota__waiter_sleep(struct waiter *waiter, struct wait_reason reason) {
   const struct thread *thread = waiter->strand->thread;
   if (waiter->spins && rota__wait_briefly(is_woken, waiter))
@@ -101,6 +109,8 @@ int rota__waiter_sleep(struct waiter *waiter, struct wait_reason reason) {
   } else if (waiter->seat) {
     if (thread->slot_calls->suspend(waiter))
       park_until_woken(waiter, reason);
+  } else if (unlikely(thread->may_not_wait)) {
+    refuse(waiter);
   } else if (waiter_enter(waiter, WAITER_ASLEEP)) {
     if (thread->waiters)
       atomic_fetch_add(thread->waiters, 1);

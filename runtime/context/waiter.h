@@ -53,7 +53,8 @@ struct waiter {
 
   /* The strand's own. */
   uint64_t deadline;
-  bool spins; /* briefly, before it sleeps */
+  bool spins;             /* briefly, before it sleeps */
+  bool cannot_be_refused; /* it waits even on a thread that `may_not_wait` */
   /* Optional. Called at the deadline, on a thread with no slot. Returns a later one, or 0 to time
    * out. */
   uint64_t (*extend)(struct waiter *waiter);
@@ -107,6 +108,7 @@ static inline void waiter_init(struct waiter *waiter, uint64_t deadline) {
   waiter->rank = strand->thread->rank;
   waiter->since = waiter->reservation = 0;
   waiter->was_woken_by_sibling = waiter->is_overtaken = waiter->looks_soon = waiter->spins = false;
+  waiter->cannot_be_refused = false;
   waiter->deadline = deadline;
   waiter->extend = NULL;
   waiter->holder = NULL;
@@ -175,7 +177,8 @@ static inline void waiter_release(struct waiter *waiter, int outcome) {
 }
 
 /* Hands on the caller's slot, if it has one, and sleeps. Returns the outcome, which is
- * ROTA_ETIMEDOUT if nobody claimed the waiter by its deadline, once the slot is back. */
+ * ROTA_ETIMEDOUT if nobody claimed the waiter by its deadline, once the slot is back. On a thread
+ * that `may_not_wait` it may be ROTA_EDEADLOCK. */
 int rota__waiter_sleep(struct waiter *waiter, struct wait_reason reason);
 
 /* The same, inline for a fiber that only a waker can end the wait of. */

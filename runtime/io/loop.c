@@ -20,6 +20,7 @@
 #include "runtime/io/loop.h"
 
 #include "runtime/context/report.h"
+#include "runtime/io/uv_poll.h"
 #include "runtime/os/float_mode.h"
 #include "runtime/os/guards.h"
 #include "runtime/task/slice.h"
@@ -286,28 +287,6 @@ static void on_bell(uv_poll_t *poll, int status, int events) {
 
 /* The public calls. */
 
-/* uv_poll_start grows the loop's table of descriptors if need be. Without memory, libuv aborts up
- * to 1.50. From 1.51 it returns 0, having freed the table that the loop still points at. */
-static bool table_has_place(const uv_loop_t *loop, int descriptor) {
-  return (unsigned)descriptor < loop->nwatchers;
-}
-
-/* So the memory is tried out first. The program may have given libuv an allocator of its own, which
- * no call exposes; but a write copies its list of buffers with it, even if they are all empty. The
- * extra 4 KiB keep the block out of the caches for small ones, where realloc does not look. */
-static bool table_can_grow(uv_loop_t *loop, int bell) {
-  DEFER_CANCEL;
-  unsigned count = (unsigned)bell + 4096 / sizeof(uv_buf_t); /* each is the size of two places */
-  uv_buf_t *empty = calloc(count, sizeof *empty);
-  if (!empty)
-    return false;
-  uv_fs_t request;
-  int result = uv_fs_write(loop, &request, bell, empty, count, -1, NULL);
-  uv_fs_req_cleanup(&request);
-  free(empty);
-  return result != UV_ENOMEM;
-}
-
 int rota_loop_open(rota_loop **out, struct uv_loop_s *loop) {
   if (!out || !loop)
     return ROTA_EINVAL;
@@ -325,12 +304,11 @@ int rota_loop_open(rota_loop **out, struct uv_loop_s *loop) {
       .closed_event.references = 1,
   };
   int bell = binding->bell;
-  if (bell < 0 || !(table_has_place(loop, bell) || table_can_grow(loop, bell)) ||
-      uv_poll_init(loop, &binding->poll, bell) != 0) {
+  if (bell < 0 || rota__poll_init(loop, &binding->poll, bell, bell) != 0) {
     destroy(binding);
     return ROTA_ENOMEM;
   }
-  if (uv_poll_start(&binding->poll, UV_READABLE, on_bell) != 0 || !table_has_place(loop, bell)) {
+  if (!rota__poll_start(&binding->poll, bell, UV_READABLE, on_bell)) {
     rota__report(ROTA_ENOMEM, "libuv ran out of memory in uv_poll_start, which may ruin its loop");
     rota__loop_close_handle(binding);
     return ROTA_ENOMEM;

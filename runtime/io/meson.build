@@ -1,6 +1,13 @@
 sources += files(
+  'descriptor.c',
+  'interest.c',
   'loop.c',
   'loop_close.c',
   'loop_event.c',
   'loop_reply.c',
+  'poll_thread.c',
+  'poller.c',
+  'transfer.c',
+  'uv_poll.c',
+  'worker_loop.c',
 )

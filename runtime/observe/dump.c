@@ -128,12 +128,27 @@ static void print_strand(struct text *text, const struct strand *strand, const v
   print(text, ", for %" PRIu64 ".%03" PRIu64 " s\n", ms / 1000, ms % 1000);
 }
 
+static void print_loop(struct text *text, const struct loop_contents *contents) {
+  uint32_t handles = load_relaxed(&contents->handles);
+  uint32_t requests = load_relaxed(&contents->requests);
+  if (handles + requests == 0)
+    return;
+  print(text, "  its loop: %" PRIu32 " pending requests, %" PRIu32 " open handles", requests,
+        handles);
+  uint32_t types = load_relaxed(&contents->handle_types);
+  for (uv_handle_type type = UV_UNKNOWN_HANDLE + 1; type < UV_HANDLE_TYPE_MAX; type++)
+    if (types >> type & 1)
+      print(text, "%s %s", types % (1U << type) ? "," : ":", uv_handle_type_name(type));
+  print(text, "\n");
+}
+
 static void print_thread(struct text *text, const struct thread *thread) {
   print(text, "context: thread %d", load_relaxed(&thread->dump_id));
   int64_t employer = load_relaxed(&thread->employer_id);
   if (employer >= 0)
     print(text, " of scheduler %" PRId64, employer);
   print_strand(text, &thread->strand, thread);
+  print_loop(text, &thread->loop_contents);
 }
 
 static void print_threads(struct text *text) {

@@ -1,5 +1,6 @@
 os_sources = files(
   'cgroup.c',
+  'descriptors.c',
   'files.c',
   'generation.c',
   'guards.c',

@@ -41,12 +41,13 @@ static int run_main(void *arg) {
 
 int rota__algorithm_run(struct algorithm *algorithm, void (*main)(struct algorithm *algorithm)) {
   if (!main || !algorithm_proceeds(algorithm, 0))
-    return frame_outcome(&algorithm->frame);
+    return frame_conclude(&algorithm->frame);
   KEEP_ERRNO;
   int unused;
   algorithm->main = main;
   rota__here.frame = &algorithm->frame;
   int refusal = rota__run_on(algorithm->executor, run_main, algorithm, &unused);
   rota__here.frame = algorithm->frame.outer;
-  return refusal ? refusal : frame_outcome(&algorithm->frame);
+  int outcome = frame_conclude(&algorithm->frame);
+  return refusal ? refusal : outcome;
 }

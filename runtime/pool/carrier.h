@@ -19,6 +19,7 @@ enum step {
 
   STEP_CLAIM,   /* a searcher takes its slot */
   STEP_CHOOSE,  /* it has one */
+  STEP_POLL,    /* see polling.h */
   STEP_ABSTAIN, /* see spreading.h */
   STEP_SPIN,
   STEP_REST, /* at once, since it can get no fiber */
@@ -54,6 +55,11 @@ struct carrier {
   bool starts_next;             /* during a yield, new tasks and ready residents alternate */
   uint64_t favours_ready_until; /* 0: it does not */
 
+  /* See polling.h. The monitor reads the time, which is 0 while no loop is in use. */
+  _Atomic uint64_t poll_at;
+  uint64_t polls_after_resumes;
+  bool was_poll_busy;
+
   struct inbox_link *spares;
   unsigned spare_count, most_spares;
   struct os_stack own_stack;
@@ -87,6 +93,16 @@ static inline bool carrier_has_runnable(const struct carrier *carrier) {
 static inline bool carrier_is_due(const struct carrier *carrier) {
   uint64_t soonest = load_relaxed(&carrier->soonest_timeout);
   return soonest && soonest <= uv_hrtime();
+}
+
+static inline bool carrier_polls(const struct carrier *carrier) {
+  return load_relaxed(&carrier->poll_at);
+}
+
+/* Whether its loop should be run. Likewise. */
+static inline bool carrier_owes_poll(const struct carrier *carrier) {
+  uint64_t poll_at = load_relaxed(&carrier->poll_at);
+  return poll_at && poll_at <= uv_hrtime();
 }
 
 #endif

@@ -96,6 +96,10 @@ static NOINLINE void put_holders_first(struct carrier *carrier) {
 }
 
 enum step rota__choose_slowly(struct carrier *carrier, uint32_t signals) {
+  if ((!ready_has_fiber(&carrier->ready) ||
+       load_relaxed(&carrier->seat->resumes) >= carrier->polls_after_resumes) &&
+      carrier_owes_poll(carrier))
+    return STEP_POLL;
   if (!carrier_has_runnable(carrier))
     return start_tasks(carrier);
   share_slot(carrier, signals);

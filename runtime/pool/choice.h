@@ -54,7 +54,7 @@ enum step rota__choose_slowly(struct carrier *carrier, uint32_t signals);
 static inline enum step choose(struct carrier *carrier) {
   collect(carrier);
   uint32_t signals = signals_between_tasks(carrier->seat->pool);
-  if (unlikely(signals | load_relaxed(&carrier->deferring_count) |
+  if (unlikely(signals | load_relaxed(&carrier->deferring_count) | load_relaxed(&carrier->poll_at) |
                load_relaxed(&carrier->seat->thread->loans)))
     return rota__choose_slowly(carrier, signals);
   return load_relaxed(&carrier->ready.first) ? STEP_RESUME : start_tasks(carrier);

@@ -2,6 +2,7 @@ sources += files(
   'choice.c',
   'guest.c',
   'overdue.c',
+  'polling.c',
   'resident.c',
   'search.c',
   'seat.c',

@@ -53,7 +53,8 @@ struct orders {
 /* The way up to the scheduler. */
 struct pool_hooks {
   void (*carry_out)(struct pool *pool, const struct orders *orders); /* all but the wake-ups */
-  void (*free)(struct pool *pool);                                   /* nothing retains it */
+  void (*tidy)(struct strand *strand); /* undoes what callbacks have left behind */
+  void (*free)(struct pool *pool);     /* nothing retains it */
 };
 
 /* A job that goes ahead of all others, and gets a slot even if none is free. */

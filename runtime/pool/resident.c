@@ -2,6 +2,7 @@
 #include "runtime/pool/resident.h"
 
 #include "runtime/context/depot.h"
+#include "runtime/context/poller.h"
 #include "runtime/os/float_mode.h"
 #include "runtime/pool/choice.h"
 #include "runtime/pool/search.h"
@@ -18,13 +19,6 @@ struct lender {
 };
 
 /* Residents. */
-
-static void count_residents(struct carrier *carrier, int change) {
-  carrier->residents += (unsigned)change;
-  carrier->seat->holds += change;
-  store_relaxed(&carrier->seat->residents, carrier->residents);
-  rota__spreading_count(carrier, change > 0);
-}
 
 /* The task takes with it what the seat held for it, since the seat goes on to others. */
 static NOINLINE void move_in(struct carrier *carrier, struct resident *task) {
@@ -43,7 +37,7 @@ static NOINLINE void move_in(struct carrier *carrier, struct resident *task) {
   seat->detour.was_interrupted = false;
   rota__search_leave_task(seat);
   carrier->started++;
-  count_residents(carrier, 1);
+  rota__spreading_count(carrier, 1);
 }
 
 enum step rota__carrier_task_ended(struct carrier *carrier) {
@@ -56,7 +50,7 @@ enum step rota__carrier_task_ended(struct carrier *carrier) {
       atomic_fetch_sub(&task->visit.group->residents, 1);
       rota__visit_move(&task->visit, NULL);
     }
-    count_residents(carrier, -1);
+    rota__spreading_count(carrier, -1);
   } else {
     carrier->started++;
   }
@@ -300,6 +294,10 @@ void rota__carrier_begin(struct carrier *carrier, struct seat *seat) {
 void rota__carrier_end(struct carrier *carrier) {
   carrier->seat->forks.records = carrier->seat->fork_records;
   serve(NULL);
+  struct thread *thread = carrier->seat->thread;
+  if (thread->poller)
+    thread->poller->calls->free(thread->poller);
+  thread->poller = NULL;
   rota__spares_shed(carrier, 0);
   rota__depot_empty(carrier->seat->pool->depot);
 }

@@ -7,10 +7,13 @@
 /* The pool's count may be out by this part of each worker's, so that it is seldom written. */
 enum { COUNT_PRECISION = 16 };
 
-void rota__spreading_count(struct carrier *carrier, bool has_grown) {
+void rota__spreading_count(struct carrier *carrier, int change) {
   struct spreading *spreading = &carrier->spreading;
   struct pool *pool = carrier->seat->pool;
-  unsigned own = carrier->residents;
+  bool has_grown = change > 0;
+  unsigned own = carrier->residents += (unsigned)change;
+  carrier->seat->holds += change;
+  store_relaxed(&carrier->seat->residents, own - carrier_polls(carrier));
   spreading->is_due |= has_grown;
   spreading->has_grown |= has_grown;
   if (most(own, spreading->published) - least(own, spreading->published) <= own / COUNT_PRECISION)

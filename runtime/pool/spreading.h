@@ -8,8 +8,8 @@
 
 #include "runtime/pool/carrier.h"
 
-/* Call when the carrier's count of residents has changed. */
-void rota__spreading_count(struct carrier *carrier, bool has_grown);
+/* Counts a resident in or out. Each is a hold on the scheduler. */
+void rota__spreading_count(struct carrier *carrier, int change);
 
 bool rota__spreading_has_too_many(const struct carrier *carrier);
 

@@ -1,6 +1,7 @@
 /* How a running task gives up its slot and gets one back, and how it asks for one more. */
 #include "runtime/pool/suspend.h"
 
+#include "runtime/context/report.h"
 #include "runtime/os/guards.h"
 #include "runtime/pool/resident.h"
 #include "runtime/pool/slots.h"
@@ -220,8 +221,8 @@ static void yield_fiber(struct carrier *carrier) {
 }
 
 static bool has_nobody_to_yield_to(const struct seat *seat) {
-  return !(seat->carrier &&
-           (carrier_has_runnable(seat->carrier) || carrier_is_due(seat->carrier))) &&
+  return !(seat->carrier && (carrier_has_runnable(seat->carrier) || carrier_is_due(seat->carrier) ||
+                             carrier_owes_poll(seat->carrier))) &&
          !load_relaxed(&seat->pool->signals) && !pool_may_have_work(seat->pool);
 }
 
@@ -258,7 +259,8 @@ void rota_sleep(uint64_t ms) {
   }
   struct waiter waiter;
   waiter_init(&waiter, deadline_after(ms));
-  (void)rota__waiter_sleep(&waiter, (struct wait_reason){"sleep", NULL});
+  if (rota__waiter_sleep(&waiter, (struct wait_reason){"sleep", NULL}) == ROTA_EDEADLOCK)
+    rota__report(ROTA_EDEADLOCK, "a callback of rota_context_loop may not call rota_sleep");
 }
 
 void rota__seat_follow_oversubscription(struct seat *seat, bool is_oversubscribed) {

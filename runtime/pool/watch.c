@@ -136,14 +136,17 @@ static const char *flag_passed_over(struct pool *pool, const struct sample *samp
     if (!seat->carrier || !state_holds_slot(seat_state(seat)))
       continue;
     uint64_t resumes = load_relaxed(&seat->resumes);
-    bool is_passed_over = resumes == seat->watch.resumes && seat->tenure == seat->watch.tenure &&
-                          (carrier_has_runnable(seat->carrier) || carrier_is_due(seat->carrier));
+    bool is_in_one_task = resumes == seat->watch.resumes && seat->tenure == seat->watch.tenure;
+    bool keeps_fiber_waiting =
+        is_in_one_task && (carrier_has_runnable(seat->carrier) || carrier_is_due(seat->carrier));
+    bool is_passed_over =
+        keeps_fiber_waiting || (is_in_one_task && carrier_owes_poll(seat->carrier));
     seat->watch.resumes = resumes;
     store_relaxed(&seat->thread->recent_time, now);
     store_relaxed(&seat->carrier->is_passed_over, is_passed_over);
     is_any |= is_passed_over && seat_state(seat) != SEAT_ASLEEP;
     if (rota__stall_is_due(&seat->watch.passed_over,
-                           is_passed_over && seat_state(seat) != SEAT_ACTIVE, now))
+                           keeps_fiber_waiting && seat_state(seat) != SEAT_ACTIVE, now))
       cause = "a fiber is ready, but another task blocks its thread; use Rota's waits, or move "
               "the blocking call to a scheduler of kind ROTA_THREADS";
   }

@@ -7,6 +7,7 @@
 #include "runtime/os/float_mode.h"
 #include "runtime/os/guards.h"
 #include "runtime/pool/choice.h"
+#include "runtime/pool/polling.h"
 #include "runtime/pool/resident.h"
 #include "runtime/pool/search.h"
 #include "runtime/pool/slots.h"
@@ -241,7 +242,8 @@ static bool park_until(struct worker *worker, uint64_t deadline) {
   struct carrier *carrier = &worker->carrier;
   for (;;) {
     uint64_t until = earlier(deadline, heap_soonest_time(&carrier->timeouts));
-    if (rota__thread_park(worker->thread, until, (struct wait_reason){"idle", worker->thread}))
+    if ((!carrier_polls(carrier) || rota__polling_sleep(carrier, until)) &&
+        rota__thread_park(worker->thread, until, (struct wait_reason){"idle", worker->thread}))
       return true;
     if (until == deadline)
       return false;
@@ -327,10 +329,14 @@ static enum step take_step(struct worker *worker, enum step step) {
     return claim_slot(worker);
   case STEP_CHOOSE:
     return choose_step(worker);
+  case STEP_POLL:
+    rota__polling_poll(&worker->carrier);
+    return STEP_CHOOSE;
   case STEP_ABSTAIN:
     return abstain(worker);
   case STEP_SPIN:
-    return spin_for_work(worker);
+    /* After a batch of ready descriptors, another is likely to be there. */
+    return worker->carrier.was_poll_busy ? STEP_POLL : spin_for_work(worker);
   case STEP_REST:
     return stop(worker, false, FOR_LACK_OF_FIBERS);
   case STEP_SLEEP:

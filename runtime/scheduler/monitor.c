@@ -46,6 +46,32 @@ void rota__monitor_call(struct duty *duty) {
   wake();
 }
 
+struct errand {
+  struct duty duty;
+  void (*fn)(void *arg);
+  void *arg;
+  uv_sem_t done;
+};
+
+static uint64_t run_errand(struct duty *duty, uint64_t now) {
+  (void)now;
+  struct errand *errand = container_of(duty, struct errand, duty);
+  errand->fn(errand->arg);
+  uv_sem_post(&errand->done);
+  return NEVER;
+}
+
+void rota__monitor_run(void (*fn)(void *arg), void *arg) {
+  if (this_thread()->is_monitor) {
+    fn(arg);
+    return;
+  }
+  struct errand errand = {.duty.run = run_errand, .fn = fn, .arg = arg};
+  (void)uv_sem_init(&errand.done, 0); /* sem_init, which fails only for a bad value */
+  rota__monitor_call(&errand.duty);
+  (void)rota__os_sem_wait_until(&errand.done, NEVER);
+}
+
 bool rota__monitor_is_idle(void) {
   /* In a short nap, it may be about to retry something. */
   return !atomic_load(&monitor.calls.newest) && atomic_load(&monitor.nap) % 2 == 1 &&

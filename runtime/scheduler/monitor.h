@@ -29,6 +29,10 @@ static inline bool duty_end(struct duty *duty) {
   return !atomic_exchange(&duty->is_called, true);
 }
 
+/* Has the monitor call `fn(arg)`, which is brief, and blocks the thread until it has. The caller
+ * keeps the runtime running. */
+void rota__monitor_run(void (*fn)(void *arg), void *arg);
+
 /* Whether it has done all that was due when this was called. */
 bool rota__monitor_is_idle(void);
 

@@ -25,6 +25,8 @@ static struct runtime {
   uint64_t chores_due; /* the monitor's alone */
 } runtime = {.duty.run = retry_chores};
 
+_Atomic(void (*)(void)) rota__runtime_stops_too;
+
 static void reset_in_child(void) {
   runtime = (struct runtime){.duty.run = retry_chores};
 }
@@ -75,6 +77,9 @@ static bool try_to_stop(void) {
     if (atomic_compare_exchange_strong(&runtime.phase, &phase,
                                        users ? RUNTIME_RUNNING : RUNTIME_STOPPED) &&
         !users) {
+      void (*stop_more)(void) = atomic_load(&rota__runtime_stops_too);
+      if (stop_more)
+        stop_more();
       rota__monitor_stop();
       rota__machine_stop();
     }

@@ -14,6 +14,10 @@ void rota__runtime_leave(void);
  * the monitor to finish what it has in hand. */
 void rota__runtime_stop_if_unused(uint64_t deadline);
 
+/* The way up to the poll threads, which stop just before the monitor. NULL until one has started.
+ */
+extern _Atomic(void (*)(void)) rota__runtime_stops_too;
+
 /* Something that could not be finished now, and must not be lost. */
 struct chore {
   struct inbox_link link;

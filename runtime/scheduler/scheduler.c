@@ -291,7 +291,7 @@ static void free_scheduler(struct pool *pool) {
 
 static int set_up(rota_scheduler *scheduler, const rota_policy *policy, uint64_t count,
                   uint64_t float_mode) {
-  static const struct pool_hooks hooks = {carry_out, free_scheduler};
+  static const struct pool_hooks hooks = {carry_out, rota__context_tidy, free_scheduler};
   struct pool *pool = &scheduler->pool;
   *scheduler = (rota_scheduler){.pool = {.review_at = uv_hrtime() + REVIEW_EVERY,
                                          .policy = &scheduler->policy,

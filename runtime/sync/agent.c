@@ -158,6 +158,7 @@ static bool handle_in_frame(struct agent *agent, int *result) {
   rota__here.frame = &frame;
   bool has_ended = handle_messages(agent, result);
   rota__here.frame = frame.outer;
+  frame_end(&frame);
   return has_ended;
 }
 

@@ -1,1 +1,11 @@
-sources += files('agent.c', 'channel.c', 'channel_wait.c', 'mutex.c', 'pipeline.c')
+sources += files(
+  'agent.c',
+  'channel.c',
+  'channel_wait.c',
+  'condition.c',
+  'mutex.c',
+  'pipeline.c',
+  'rwlock.c',
+  'select.c',
+  'semaphore.c',
+)

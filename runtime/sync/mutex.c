@@ -5,43 +5,17 @@
  * answers for the rest: it marks the word again, whether it gets the mutex, sleeps or times out.
  * The mutex is never handed over, since it would stay idle for as long as the waiter had no slot.
  * At most it is reserved for a moment; see wait_list.h. */
-#include "runtime/context/wait_list.h"
+#include "runtime/sync/mutex.h"
 
-#include <rota/mutex.h>
+#include "runtime/task/token.h"
 
-/* While the word is marked, the strand in it cannot unlock without the list's lock. So whoever has
- * that lock may look at the strand and its thread. */
-#define MUTEX_MARKED ((uintptr_t)1)   /* there may be waiters */
-#define MUTEX_LENT ((uintptr_t)2)     /* marked, and counted in its thread's `loans` */
-#define MUTEX_RESERVED ((uintptr_t)4) /* marked, and free: the strand is only its heir */
 #define MUTEX_FLAGS (MUTEX_MARKED | MUTEX_LENT | MUTEX_RESERVED)
 
-struct mutex {
-  _Atomic uintptr_t word;
-  struct fair_list list;
-};
 _Static_assert(sizeof(struct mutex) <= sizeof(rota_mutex), "the public struct is too small");
 _Static_assert(_Alignof(struct strand) > MUTEX_FLAGS, "a strand's address has no room for flags");
 
-static struct mutex *mutex_of(rota_mutex *mutex) {
-  return (struct mutex *)(void *)mutex;
-}
-
 static struct strand *strand_in(uintptr_t word) {
   return (struct strand *)(word & ~MUTEX_FLAGS); /* NOLINT(performance-no-int-to-ptr) */
-}
-
-static bool caller_holds(const struct mutex *mutex) {
-  /* First, since a new thread may get the strand of a holder that has just unlocked and exited. */
-  const struct strand *strand = this_strand();
-  return (load_relaxed(&mutex->word) & ~(MUTEX_MARKED | MUTEX_LENT)) == (uintptr_t)strand;
-}
-
-static bool take(struct mutex *mutex, uintptr_t word, struct strand *strand, uintptr_t mark) {
-  if (!atomic_compare_exchange_strong(&mutex->word, &word, (uintptr_t)strand | mark))
-    return false;
-  strand->mutexes_held++;
-  return true;
 }
 
 struct attempt {
@@ -62,7 +36,7 @@ static bool take_if_free(void *arg) {
   uintptr_t word = load_relaxed(&attempt->mutex->word);
   attempt->has_succeeded =
       is_free_for(attempt, word) &&
-      take(attempt->mutex, word, this_strand(), attempt->mark | (word & MUTEX_MARKED));
+      mutex_take(attempt->mutex, word, this_strand(), attempt->mark | (word & MUTEX_MARKED));
   return attempt->has_succeeded;
 }
 
@@ -149,10 +123,10 @@ static void take_even_if_reserved(struct attempt *attempt) {
   wait_list_unlock(&attempt->mutex->list.waiters);
 }
 
-static NOINLINE int lock_slowly(struct mutex *mutex, uint64_t timeout_ms) {
+NOINLINE int rota__mutex_lock(struct mutex *mutex, uint64_t timeout_ms, rota_token *token) {
   if (!mutex)
     return ROTA_EINVAL;
-  if (caller_holds(mutex))
+  if (mutex_is_callers(mutex))
     return ROTA_EDEADLOCK;
   struct attempt attempt = {.mutex = mutex};
   if (take_if_free(&attempt))
@@ -161,26 +135,31 @@ static NOINLINE int lock_slowly(struct mutex *mutex, uint64_t timeout_ms) {
     return ROTA_ETIMEDOUT;
   uint64_t since = strand_time(rota__here.strand);
   uint64_t deadline = deadline_after(timeout_ms);
-  bool is_late = false;
+  int error = 0;
   bool looks_soon = false;
-  while (!attempt.has_succeeded && !is_late &&
+  while (!attempt.has_succeeded && !error &&
          (looks_soon || !rota__wait_briefly(take_if_free, &attempt))) {
     struct waiter waiter;
-    struct wait_node node = {&mutex->list.waiters, must_wait_for_unlock, &attempt, .outcome = 0};
+    struct wait_node nodes[2];
+    wait_node_init(nodes, &mutex->list.waiters, must_wait_for_unlock, &attempt, 0);
     waiter_init(&waiter, looks_soon ? earlier(deadline, uv_hrtime() + OVERTAKEN_AFTER) : deadline);
     waiter_compete(&waiter, since);
     waiter.looks_soon = looks_soon;
-    int outcome = rota__wait_on(&waiter, &node, 1, (struct wait_reason){"mutex", mutex});
+    int outcome = rota__wait_on(&waiter, nodes, add_token_node(nodes, 1, token),
+                                (struct wait_reason){"mutex", mutex});
     /* Fibers of one thread pass a mutex round faster than another thread can be told. One that it
      * has told in vain is left alone for a moment, and then tries by itself. */
     looks_soon = outcome == 0 && waiter.strand->is_fiber && !waiter.was_woken_by_sibling;
     attempt.mark = MUTEX_MARKED;
-    is_late = deadline != NEVER && uv_hrtime() >= deadline;
-    if (!attempt.has_succeeded && (waiter.reservation || is_late))
+    if (outcome && outcome != ROTA_ETIMEDOUT)
+      error = outcome;
+    else if (deadline != NEVER && uv_hrtime() >= deadline)
+      error = ROTA_ETIMEDOUT;
+    if (!attempt.has_succeeded && (waiter.reservation || error))
       take_even_if_reserved(&attempt);
     fair_list_end_reservation(&mutex->list, waiter.reservation);
   }
-  return attempt.has_succeeded ? 0 : ROTA_ETIMEDOUT;
+  return attempt.has_succeeded ? 0 : error;
 }
 
 /* One test for two NULLs. It also fails for the rare addresses that share no bit, and the slow
@@ -191,9 +170,9 @@ static inline bool both_exist(const rota_mutex *mutex, const struct strand *stra
 
 static inline int lock_within(rota_mutex *mutex, uint64_t timeout_ms) {
   struct strand *strand = rota__here.strand;
-  return likely(both_exist(mutex, strand) && take(mutex_of(mutex), 0, strand, 0))
+  return likely(both_exist(mutex, strand) && mutex_take(mutex_of(mutex), 0, strand, 0))
              ? 0
-             : lock_slowly(mutex_of(mutex), timeout_ms);
+             : rota__mutex_lock(mutex_of(mutex), timeout_ms, NULL);
 }
 
 int rota_mutex_lock_for(rota_mutex *mutex, uint64_t timeout_ms) {
@@ -209,11 +188,6 @@ int rota_mutex_try_lock(rota_mutex *mutex) {
   return error == ROTA_ETIMEDOUT || error == ROTA_EDEADLOCK ? ROTA_EBUSY : error;
 }
 
-static bool release_unmarked(struct mutex *mutex, const struct strand *strand) {
-  uintptr_t word = (uintptr_t)strand;
-  return atomic_compare_exchange_strong(&mutex->word, &word, 0);
-}
-
 /* The mutex may be freed as soon as nobody holds it or waits for it, and the list's lock with it.
  * So with no waiter to claim, this only clears the mark, and returns false. */
 static bool release_to_waiter(struct mutex *mutex, struct strand *strand) {
@@ -227,25 +201,24 @@ static bool release_to_waiter(struct mutex *mutex, struct strand *strand) {
   rota__waiter_wake(claimed);
   if (was_lent)
     atomic_fetch_sub(&strand->thread->loans, 1);
+  strand->mutexes_held -= claimed != NULL;
   return claimed;
 }
 
-static NOINLINE int unlock_slowly(struct mutex *mutex) {
+NOINLINE int rota__mutex_unlock(struct mutex *mutex) {
   if (!mutex)
     return ROTA_EINVAL;
-  if (!caller_holds(mutex))
+  if (!mutex_is_callers(mutex))
     return ROTA_EUNBALANCED;
   struct strand *strand = this_strand();
-  while (!release_unmarked(mutex, strand) && !release_to_waiter(mutex, strand)) {
+  while (!mutex_release_unmarked(mutex, strand) && !release_to_waiter(mutex, strand)) {
   }
-  strand->mutexes_held--;
   return 0;
 }
 
 int rota_mutex_unlock(rota_mutex *mutex) {
   struct strand *strand = rota__here.strand;
-  if (unlikely(!both_exist(mutex, strand) || !release_unmarked(mutex_of(mutex), strand)))
-    return unlock_slowly(mutex_of(mutex));
-  strand->mutexes_held--;
-  return 0;
+  return likely(both_exist(mutex, strand) && mutex_release_unmarked(mutex_of(mutex), strand))
+             ? 0
+             : rota__mutex_unlock(mutex_of(mutex));
 }

@@ -250,7 +250,7 @@ static int run_flow(struct flow *flow) {
   if (error)
     return error;
   (void)rota__waiter_sleep(&flow->caller, (struct wait_reason){"pipeline", flow});
-  error = frame_outcome(&flow->frame);
+  error = frame_conclude(&flow->frame);
   return error ? error : flow->source_error;
 }
 

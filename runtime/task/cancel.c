@@ -29,8 +29,5 @@ void rota__frame_stop(struct frame *frame, int reason) {
   }
   /* Even if another got there first: it may not have counted it yet. */
   atomic_fetch_add(&frame->root->stops, 1);
-}
-
-bool rota_is_canceled(void) {
-  return rota__here.frame && frame_is_canceled(rota__here.frame);
+  rota__frame_cancel_token(frame);
 }

@@ -6,7 +6,7 @@
 #define ROTA_RUNTIME_TASK_CANCEL_H
 
 #include "runtime/context/frame.h"
-#include "runtime/task/token.h"
+#include "runtime/task/current_token.h"
 
 /* Walks the chain. After true, the frame's `stop` is not 0. */
 bool rota__frame_check(struct frame *frame);
@@ -20,11 +20,12 @@ static inline bool frame_is_canceled(struct frame *frame) {
 }
 
 /* Cancels the frame with `reason`, which is not 0. The first error stays; it replaces a plain
- * ROTA_ECANCELED, which says less. */
+ * ROTA_ECANCELED, which says less. It may run users' callbacks. */
 void rota__frame_stop(struct frame *frame, int reason);
 
-/* 0, or the reason. For use once the frame's work is over. */
-static inline int frame_outcome(struct frame *frame) {
+/* 0, or the reason. Call it once the frame's work is over. */
+static inline int frame_conclude(struct frame *frame) {
+  frame_end(frame);
   return frame_is_canceled(frame) ? atomic_load(&frame->stop) : 0;
 }
 

@@ -186,6 +186,8 @@ static int run_on(rota_executor *executor, const struct call *call) {
   struct strand *strand = this_strand();
   rota_scheduler *scheduler = executor->scheduler;
   rota_executor *via = executor;
+  if (unlikely(strand->thread->may_not_wait))
+    return ROTA_EDEADLOCK;
   /* One of its tasks must not wait for another of its places, whose holders may all be doing so. */
   if (executor->thread == strand->thread ||
       (executor_confines(executor) && frame_runs_on(rota__here.frame, executor))) {

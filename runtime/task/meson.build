@@ -1,6 +1,7 @@
 sources += files(
   'cancel.c',
   'combine.c',
+  'current_token.c',
   'custom_executor.c',
   'delay.c',
   'finish.c',

@@ -68,6 +68,7 @@ static inline void free_task(rota_task *task, rota_task **dead) {
     else
       free_inputs(task->inputs, dead);
   }
+  frame_end(&task->frame);
   if (task->frame.token)
     rota_token_release(task->frame.token);
   if (task->delay)

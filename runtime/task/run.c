@@ -189,6 +189,7 @@ static void go_on_here(rota_task *task, int error) {
   if (task->done && (task->step == STEP_DONE || !task->done_executor)) {
     struct frame frame = {.root = &frame, .token = task->frame.token};
     call_done(task, task->step == STEP_DONE ? &frame : &task->frame, float_mode_get());
+    frame_end(&frame);
   }
   if (task->step == STEP_DONE)
     rota_task_release(task);

@@ -156,7 +156,7 @@ static NOINLINE void spawn_slowly(struct scope *scope, rota_task_fn fn, void *ar
   if (!scope->has_spawned)
     begin_round(scope, seat ? deque_bottom(&seat->deque) : 0);
   (void)count_spawn(scope);
-  if (try_current_scheduler(queue_on, &job) != 0)
+  if (this_thread()->may_not_wait || try_current_scheduler(queue_on, &job) != 0)
     run_at_once(scope, &job);
 }
 
@@ -252,7 +252,7 @@ int rota_scope_wait(rota_scope *storage) {
   store_relaxed(&scope->join.state, 0);
   scope->own_count = 0;
   scope->has_spawned = false;
-  int outcome = frame_outcome(&scope->frame);
+  int outcome = frame_conclude(&scope->frame);
   if (unlikely(outcome))
     atomic_store(&scope->frame.stop, 0);
   return outcome;

@@ -14,7 +14,7 @@ static bool needs_place(const struct self_wait *wait, const rota_executor *execu
 
 static int await_room(rota_group *group, uint64_t since, uint64_t deadline) {
   struct self_wait wait = {needs_place, group, NULL, NULL, NULL};
-  if (deadline == NEVER && rota__self_wait_begin(&wait) != 0)
+  if (this_thread()->may_not_wait || (deadline == NEVER && rota__self_wait_begin(&wait) != 0))
     return ROTA_EDEADLOCK;
   rota__room_await(group->room, since, deadline);
   rota__self_wait_end(&wait);

@@ -206,6 +206,13 @@ void rota__delay_end(rota_task *task);
 /* For the monitor: has a worker call rota__task_deliver_now. Returns false if that must wait. */
 bool rota__delay_pass_to_worker(rota_task *task);
 
+/* wait.c */
+
+/* A node that waits until the task has ended. */
+struct wait_node rota__task_node(rota_task *task, int outcome);
+/* Whether it cannot end before the caller goes on, as far as a short search shows. */
+bool rota__task_awaits_caller(rota_task *task);
+
 /* finish.c */
 
 /* Makes the result known, and drops a reference or passes it to a queued `done`. ADMIT_QUIETLY says

@@ -23,6 +23,25 @@ static inline bool lock_or_refuse(rota_token *token) {
   return true;
 }
 
+static bool is_constant(const rota_token *token) {
+  return token->origin == TOKEN_CONSTANT;
+}
+
+void rota__token_adopt(rota_token *token, rota_token *parent) {
+  token->parent = parent && !is_constant(parent) ? parent : NULL;
+  if (!token->parent) {
+    store_relaxed(&token->is_canceled, token_is_canceled(parent));
+    return;
+  }
+  rota_token_reference(parent);
+  token_lock(parent);
+  if (load_relaxed(&parent->is_canceled))
+    store_relaxed(&token->is_canceled, true);
+  else
+    list_append(&parent->children, &token->sibling);
+  token_unlock(parent);
+}
+
 int rota_token_create(rota_token **out, rota_token *parent) {
   if (!out)
     return ROTA_EINVAL;
@@ -31,30 +50,22 @@ int rota_token_create(rota_token **out, rota_token *parent) {
     return ROTA_ENOMEM;
   /* Field by field, since gcc clears a struct of this size with a slow string instruction. */
   atomic_init(&token->is_canceled, false);
+  token->origin = TOKEN_OF_USER;
   token->generation = rota__generation;
   atomic_init(&token->references, 1);
-  token->parent = parent;
   token->waiters = (struct wait_list){0};
   list_init(&token->children);
   list_init(&token->listeners);
   list_init(&token->callbacks);
   token->deadline = NULL;
   token->sibling.prev = NULL;
-  if (parent) {
-    rota_token_reference(parent);
-    token_lock(parent);
-    if (load_relaxed(&parent->is_canceled))
-      store_relaxed(&token->is_canceled, true);
-    else
-      list_append(&parent->children, &token->sibling);
-    token_unlock(parent);
-  }
+  rota__token_adopt(token, parent);
   *out = token;
   return 0;
 }
 
 void rota_token_reference(rota_token *token) {
-  if (token)
+  if (token && !is_constant(token))
     atomic_fetch_add_explicit(&token->references, 1, memory_order_relaxed);
 }
 
@@ -94,7 +105,7 @@ static void free_upward(struct chore *chore) {
 }
 
 void rota_token_release(rota_token *token) {
-  if (token && drop_reference(token))
+  if (token && !is_constant(token) && drop_reference(token))
     free_upward(&token->chore);
 }
 
@@ -102,34 +113,51 @@ bool rota_token_is_canceled(const rota_token *token) {
   return token_is_canceled(token);
 }
 
-bool rota__token_listen(rota_token *token, struct token_listener *listener) {
+bool rota__token_list(rota_token *token, struct list *list, struct list *link) {
+  if (is_constant(token))
+    return !token_is_canceled(token);
   token_lock(token);
   bool is_live = !load_relaxed(&token->is_canceled);
   if (is_live)
-    list_append(&token->listeners, &listener->link);
+    list_append(list, link);
   token_unlock(token);
   return is_live;
 }
 
-bool rota__token_unlisten(rota_token *token, struct token_listener *listener) {
+bool rota__token_unlist(rota_token *token, struct list *link) {
   /* No lock then, so the monitor may call this from a listener. */
   if (token_is_canceled(token))
     return false;
+  if (is_constant(token))
+    return true;
   token_lock(token);
   bool is_live = !load_relaxed(&token->is_canceled);
   if (is_live)
-    list_remove(&listener->link);
+    list_remove(link);
   token_unlock(token);
   return is_live;
+}
+
+bool rota__token_listen(rota_token *token, struct token_listener *listener) {
+  return rota__token_list(token, &token->listeners, &listener->link);
+}
+
+bool rota__token_unlisten(rota_token *token, struct token_listener *listener) {
+  return rota__token_unlist(token, &listener->link);
 }
 
 static bool is_live(struct wait_node *node) {
   return !token_is_canceled(node->object);
 }
 
-struct wait_node rota__token_node(rota_token *token, int outcome) {
-  return (struct wait_node){
-      .list = &token->waiters, .must_wait = is_live, .object = token, .outcome = outcome};
+void rota__token_node_init(struct wait_node *node, rota_token *token) {
+  wait_node_init(node, &token->waiters, is_live, token, ROTA_ECANCELED);
+}
+
+int rota__sleep_unless_canceled(struct waiter *waiter, rota_token *token,
+                                struct wait_reason reason) {
+  struct wait_node node;
+  return rota__wait_on(waiter, &node, add_token_node(&node, 0, token), reason);
 }
 
 /* `from` is emptied first, so that a fork() finds it whole. */
@@ -238,7 +266,7 @@ int rota__cancellation_advance(struct cancellation *cancellation, size_t steps) 
   return cancellation->at || has_untold(cancellation) ? ROTA_ETIMEDOUT : 0;
 }
 
-void rota_token_cancel(rota_token *token) {
+void rota__token_cancel(rota_token *token) {
   struct cancellation cancellation;
   cancellation_init(&cancellation, token);
   /* Only a report handler, which runs on the monitor, can be refused a lock here. */
@@ -249,4 +277,9 @@ void rota_token_cancel(rota_token *token) {
     list_remove(link);
     rota__token_run_callback(link);
   }
+}
+
+void rota_token_cancel(rota_token *token) {
+  if (token && token->origin == TOKEN_OF_USER)
+    rota__token_cancel(token);
 }

@@ -28,7 +28,18 @@ bool rota__token_listen(rota_token *token, struct token_listener *listener);
  * forked child forgets the parent's listeners, and must not unlisten them. */
 bool rota__token_unlisten(rota_token *token, struct token_listener *listener);
 
-/* A node that waits until the token is canceled. */
-struct wait_node rota__token_node(rota_token *token, int outcome);
+void rota__token_node_init(struct wait_node *node, rota_token *token);
+
+/* Appends a node that ends the wait with ROTA_ECANCELED, unless `token` is NULL. Returns the new
+ * count. */
+static inline size_t add_token_node(struct wait_node *nodes, size_t count, rota_token *token) {
+  if (token)
+    rota__token_node_init(&nodes[count++], token);
+  return count;
+}
+
+/* rota__waiter_sleep, with that node. */
+int rota__sleep_unless_canceled(struct waiter *waiter, rota_token *token,
+                                struct wait_reason reason);
 
 #endif

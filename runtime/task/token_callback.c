@@ -77,12 +77,7 @@ int rota_token_register(rota_token *token, rota_token_callback **out, rota_fn fn
   rota_token_reference(token);
   *out = callback; /* first, so that the callback can unregister itself */
 
-  token_lock(token);
-  bool is_due = load_relaxed(&token->is_canceled);
-  if (!is_due)
-    list_append(&token->callbacks, &callback->link);
-  token_unlock(token);
-  if (is_due)
+  if (!rota__token_list(token, &token->callbacks, &callback->link))
     rota__token_run_callback(&callback->link);
   return 0;
 }
@@ -150,6 +145,7 @@ static NOINLINE bool await_or_abandon(rota_token_callback *callback) {
   }
   struct waiter waiter;
   waiter_init(&waiter, NEVER);
+  waiter.cannot_be_refused = true;
   callback->unregisterer = &waiter;
   callback->unregistered_in = rota__here.frame;
   if (swap_state(callback, CALLBACK_EXAMINED, CALLBACK_AWAITED))
@@ -161,13 +157,8 @@ void rota_token_unregister(rota_token_callback *callback) {
   if (!callback)
     return;
   rota_token *token = callback->token;
-  token_lock(token);
-  bool is_listed = !load_relaxed(&token->is_canceled);
-  if (is_listed)
-    list_remove(&callback->link);
-  token_unlock(token);
-
-  if (is_listed || atomic_load(&callback->state) == CALLBACK_FINISHED ||
+  if (rota__token_unlist(token, &callback->link) ||
+      atomic_load(&callback->state) == CALLBACK_FINISHED ||
       (!swap_state(callback, CALLBACK_PENDING, CALLBACK_ABANDONED) && await_or_abandon(callback)))
     free(callback);
   rota_token_release(token);

@@ -185,7 +185,7 @@ int rota_token_cancel_after(rota_token *token, uint64_t ms) {
   if (!token)
     return ROTA_EINVAL;
   uint64_t time = deadline_after(ms);
-  if (time == NEVER || token_is_canceled(token))
+  if (time == NEVER || token_is_canceled(token) || token->origin != TOKEN_OF_USER)
     return 0;
   struct token_deadline *deadline = alloc_apart(sizeof *deadline);
   if (!deadline)

@@ -7,9 +7,16 @@
 
 #include <stdlib.h>
 
+enum token_origin {
+  TOKEN_OF_USER,
+  TOKEN_OF_FRAME, /* see current_token.h; users cannot cancel it */
+  TOKEN_CONSTANT, /* static, and shared by everybody, so nothing in it is ever written */
+};
+
 /* Locks are taken in this order: a parent's, its child's, that one's deadline's. */
 struct rota_token {
   atomic_bool is_canceled; /* set under the lock; read anywhere */
+  uint8_t origin;          /* fixed: an enum token_origin */
   unsigned generation;     /* under the lock: in which its lists were last used */
   _Atomic size_t references;
   rota_token *parent;       /* fixed; referenced */
@@ -22,8 +29,21 @@ struct rota_token {
   struct token_deadline *deadline;
 
   struct list sibling; /* under the parent's lock; `prev` is NULL if it is not among `children` */
-  struct chore chore;  /* of whoever drops the last reference */
+  union {
+    struct chore chore;      /* of whoever drops the last reference */
+    struct frame *meant_for; /* its maker's, until it is that frame's */
+  };
 };
+
+/* Gives a token that nobody else has seen its parent, which may be NULL. */
+void rota__token_adopt(rota_token *token, rota_token *parent);
+
+/* For one of its lists. These do nothing, and return false, if the token is canceled. */
+bool rota__token_list(rota_token *token, struct list *list, struct list *link);
+bool rota__token_unlist(rota_token *token, struct list *link);
+
+/* rota_token_cancel for a token of any origin. */
+void rota__token_cancel(rota_token *token);
 
 /* Leaves a gap after the object, so that no two of them share a cache line. aligned_alloc would
  * cost several times as much. */

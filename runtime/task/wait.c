@@ -91,10 +91,18 @@ static bool must_wait_for_end(struct wait_node *node) {
   return task_mark_awaited(node->object);
 }
 
+struct wait_node rota__task_node(rota_task *task, int outcome) {
+  return (struct wait_node){&task->waiters, must_wait_for_end, task, .outcome = outcome};
+}
+
+bool rota__task_awaits_caller(rota_task *task) {
+  return depends_on(task, awaits_caller, this_thread());
+}
+
 static int sleep_until_end(rota_task *task, uint64_t deadline,
                            uint64_t (*extend)(struct waiter *waiter)) {
   struct waiter waiter;
-  struct wait_node node = {&task->waiters, must_wait_for_end, task, .outcome = 0};
+  struct wait_node node = rota__task_node(task, 0);
   waiter_init(&waiter, deadline);
   waiter.extend = extend;
   return rota__wait_on(&waiter, &node, 1, (struct wait_reason){"task", task});
@@ -132,7 +140,8 @@ static NOINLINE int await_elsewhere(rota_task *task, struct dig *dig) {
   if (rota__wait_briefly(has_ended, task))
     return 0;
   struct self_wait wait = {needs_place, task, NULL, NULL, NULL};
-  if (depends_on(task, awaits_caller, this_thread()) || rota__self_wait_begin(&wait) != 0)
+  if (this_thread()->may_not_wait || rota__task_awaits_caller(task) ||
+      rota__self_wait_begin(&wait) != 0)
     return ROTA_EDEADLOCK;
   while (sleep_until_end(task, dig->is_on ? uv_hrtime() + STUCK_AFTER : NEVER,
                          rota__check_if_cornered) != 0)

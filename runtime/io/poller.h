@@ -1,0 +1,49 @@
+/* A poller's loop, and the requests that other threads leave for it.
+ *
+ * A fiber waits for a descriptor in its own thread's poller. Any other waiter uses that of a poll
+ * thread, of which there is one for each priority, so that background work holds up no other. */
+#ifndef ROTA_RUNTIME_IO_POLLER_H
+#define ROTA_RUNTIME_IO_POLLER_H
+
+#include "groups/base/inbox.h"
+#include "groups/base/list.h"
+#include "runtime/context/poller.h"
+
+/* Its thread's, unless a field says otherwise. */
+struct io_poller {
+  struct poller base;
+  uv_poll_t bell_poll;
+  uv_timer_t alarm;
+  bool is_workers;       /* fixed */
+  bool is_lent;          /* users may have something in the loop */
+  struct list interests; /* that it has heard of */
+  size_t interest_count;
+  unsigned woken;       /* in this run of the loop */
+  uint64_t describe_at; /* see describe_loop */
+
+  struct inbox requests; /* interests that have changed; whoever adds one rings the bell */
+};
+
+/* Returns 0, ROTA_ENOMEM or UV_EMFILE. The poller may then pass to another thread. */
+int rota__poller_create(struct io_poller **out, bool is_workers);
+
+static inline struct io_poller *io_poller_of(struct poller *poller) {
+  return poller ? container_of(poller, struct io_poller, base) : NULL;
+}
+
+/* Keeps one of Rota's own handles from holding the loop open, and from users' uv_walk. */
+static inline void hide_handle(uv_handle_t *handle) {
+  enum { LIBUV_HANDLE_INTERNAL = 0x10 }; /* no call sets it */
+  uv_unref(handle);
+  handle->flags |= LIBUV_HANDLE_INTERNAL;
+}
+
+/* worker_loop.c. The poller of the calling fiber's thread; NULL off a fiber or without resources.
+ */
+struct io_poller *rota__own_poller(void);
+
+/* poll_thread.c. The poller for the caller's priority. The caller keeps the runtime running for as
+ * long as it waits there. Returns 0, or as rota__poller_create, or ROTA_ETHREAD. */
+int rota__shared_poller(struct io_poller **out);
+
+#endif

@@ -1,0 +1,125 @@
+/* Calls on users' descriptors. */
+#include "runtime/os/descriptors.h"
+
+#include "runtime/os/guards.h"
+#include "runtime/os/os.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int last_error(void) {
+  return uv_translate_sys_error(errno);
+}
+
+/* Opening a pseudo-terminal's master by its name would make another pair. */
+static bool is_shared_terminal(int fd) {
+  char name[64];
+  return isatty(fd) && ptsname_r(fd, name, sizeof name) != 0;
+}
+
+static int reopen_terminal(struct os_descriptor *out, int flags) {
+  char name[256];
+  int error = ttyname_r(out->fd, name, sizeof name);
+  if (error)
+    return uv_translate_sys_error(error);
+  out->fd = open(name, (flags & O_ACCMODE) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+  out->is_own = true;
+  return out->fd < 0 ? last_error() : 0;
+}
+
+int rota__os_descriptor_prepare(struct os_descriptor *out, int fd) {
+  KEEP_ERRNO;
+  DEFER_CANCEL;
+  struct stat status;
+  int flags = fcntl(fd, F_GETFL);
+  if (flags < 0 || fstat(fd, &status) != 0)
+    return last_error();
+  *out = (struct os_descriptor){fd, .is_socket = S_ISSOCK(status.st_mode)};
+  if (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode) || S_ISDIR(status.st_mode))
+    return 0;
+  if (S_ISCHR(status.st_mode) && is_shared_terminal(fd))
+    return reopen_terminal(out, flags);
+  out->was_blocking = !(flags & O_NONBLOCK);
+  return out->was_blocking && fcntl(fd, F_SETFL, flags | O_NONBLOCK) != 0 ? last_error() : 0;
+}
+
+void rota__os_descriptor_restore(const struct os_descriptor *descriptor) {
+  KEEP_ERRNO;
+  if (descriptor->is_own)
+    (void)rota__os_file_close(descriptor->fd);
+  int flags = descriptor->was_blocking ? fcntl(descriptor->fd, F_GETFL) : -1;
+  if (flags >= 0)
+    (void)fcntl(descriptor->fd, F_SETFL, flags & ~O_NONBLOCK);
+}
+
+ssize_t rota__os_descriptor_read(const struct os_descriptor *descriptor, void *buffer,
+                                 size_t size) {
+  KEEP_ERRNO;
+  DEFER_CANCEL;
+  ssize_t count;
+  do
+    count = descriptor->is_socket ? recv(descriptor->fd, buffer, size, MSG_DONTWAIT)
+                                  : read(descriptor->fd, buffer, size);
+  while (count < 0 && errno == EINTR);
+  return count < 0 ? last_error() : count;
+}
+
+ssize_t rota__os_descriptor_write(const struct os_descriptor *descriptor, const void *data,
+                                  size_t size) {
+  KEEP_ERRNO;
+  DEFER_CANCEL;
+  ssize_t count;
+  do
+    count = descriptor->is_socket ? send(descriptor->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL)
+                                  : write(descriptor->fd, data, size);
+  while (count < 0 && errno == EINTR);
+  return count < 0 ? last_error() : count;
+}
+
+int rota__os_accept(int listener) {
+  KEEP_ERRNO;
+  DEFER_CANCEL;
+  int fd;
+  do
+    fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+  while (fd < 0 && (errno == EINTR || errno == ECONNABORTED || errno == EPROTO));
+  return fd < 0 ? last_error() : fd;
+}
+
+int rota__os_connect(int socket, const struct sockaddr *address, size_t length) {
+  KEEP_ERRNO;
+  DEFER_CANCEL;
+  /* Linux gives the outcome of the attempt to the first call after it. */
+  if (connect(socket, address, (socklen_t)length) == 0)
+    return 0;
+  if (errno == EINPROGRESS || errno == EALREADY || errno == EINTR)
+    return UV_EAGAIN;
+  return errno == EAGAIN ? UV_EBUSY : last_error();
+}
+
+int rota__os_descriptor_peek(int fd, bool for_writing) {
+  KEEP_ERRNO;
+  DEFER_CANCEL;
+  struct pollfd asked = {fd, for_writing ? POLLOUT : POLLIN, 0};
+  int count;
+  do
+    count = poll(&asked, 1, 0);
+  while (count < 0 && errno == EINTR);
+  if (count <= 0)
+    return count < 0 ? last_error() : UV_EAGAIN;
+  return asked.revents & POLLNVAL ? UV_EBADF : 0;
+}
+
+bool rota__os_has_free_descriptors(unsigned count) {
+  int opened[8];
+  unsigned open = 0;
+  while (open < count && (opened[open] = rota__os_bell_open()) >= 0)
+    open++;
+  for (unsigned i = 0; i < open; i++)
+    (void)rota__os_file_close(opened[i]);
+  return open == count;
+}

@@ -1,0 +1,183 @@
+/* With nobody waiting, an acquire and a release are one swap of the count each.
+ *
+ * A request that has to wait keeps its place in the wait list until it leaves, and takes its
+ * permits itself, so a timeout or a cancel has nothing to give back. When there are enough for the
+ * oldest request, that one is called; as it leaves, it calls the next.
+ *
+ * A request that is called may get no slot. After OVERTAKEN_AFTER it counts as absent, and so does
+ * its line, until it comes. To notice that, the heads of the other lines sleep only until then. */
+#include "runtime/task/current_token.h"
+
+#include <rota/locks.h>
+
+#define SEMAPHORE_AWAITED UINT64_C(1) /* the word then changes only under the list's lock */
+#define SEMAPHORE_PERMIT UINT64_C(2)  /* the rest counts them */
+
+struct semaphore {
+  _Atomic uint64_t word;
+  struct wait_list waiters;
+  /* Under the list's lock. */
+  uint64_t wanted; /* by all the requests in it */
+  uint64_t arrivals;
+};
+_Static_assert(sizeof(struct semaphore) <= sizeof(rota_semaphore),
+               "the public struct is too small");
+
+/* Under the list's lock. */
+struct request {
+  struct wait_node node;
+  struct waiter waiter; /* its `since` is its number in the order of arrival */
+  uint64_t permits;
+  uint64_t called_at; /* 0 unless it has been called, and has yet to come */
+  bool is_coming;     /* it was given a slot then, and no lack of priority will hold it up */
+};
+
+static struct request *request_of(struct wait_node *node) {
+  return container_of(node, struct request, node);
+}
+
+static uint64_t available(const struct semaphore *semaphore) {
+  return atomic_load(&semaphore->word) / SEMAPHORE_PERMIT;
+}
+
+/* The oldest request that is not absent, if there are enough permits for it. */
+static struct request *next_to_serve(const struct semaphore *semaphore, uint64_t now) {
+  struct request *oldest = NULL;
+  for (struct wait_node *head = semaphore->waiters.first; head; head = head->next_line) {
+    struct request *request = request_of(head);
+    bool is_absent = request->called_at && now >= request->called_at + OVERTAKEN_AFTER;
+    if (!is_absent && (!oldest || request->waiter.since < oldest->waiter.since))
+      oldest = request;
+  }
+  return oldest && oldest->permits <= available(semaphore) ? oldest : NULL;
+}
+
+/* If it cannot be claimed, a timeout or a cancel is bringing it here anyway. */
+static void call(struct request *request, uint64_t now, struct waiter **claimed) {
+  request->called_at = now;
+  if (!waiter_claim(&request->waiter, 0))
+    return;
+  request->waiter.next_claimed = *claimed;
+  *claimed = &request->waiter;
+  request->is_coming =
+      request->waiter.rank >= ROTA_PRIORITY_NORMAL && rota__waiter_secure_slot(&request->waiter);
+}
+
+/* Ends each visit to the list. `own` is the caller's request if it is about to sleep, or NULL. */
+static void call_next_and_unlock(struct semaphore *semaphore, struct request *own, uint64_t now) {
+  struct waiter *claimed = NULL;
+  struct request *next = next_to_serve(semaphore, now);
+  if (next && !next->called_at)
+    call(next, now, &claimed);
+  for (struct wait_node *head = semaphore->waiters.first; next && !next->is_coming && head;
+       head = head->next_line) {
+    struct request *other = request_of(head);
+    if (other == own) {
+      own->waiter.deadline = earlier(own->waiter.deadline, next->called_at + OVERTAKEN_AFTER);
+      own->waiter.looks_soon = true;
+    } else if (!other->called_at && !other->waiter.looks_soon) {
+      call(other, now, &claimed);
+    }
+  }
+  if (!semaphore->waiters.first)
+    atomic_fetch_and(&semaphore->word, ~SEMAPHORE_AWAITED);
+  wait_list_unlock(&semaphore->waiters);
+  rota__waiter_wake(claimed);
+}
+
+/* Needs the lock. */
+static void prepare_to_sleep(struct request *request, uint64_t number, uint64_t deadline) {
+  waiter_init(&request->waiter, deadline);
+  request->waiter.since = number;
+  request->waiter.spins = true;
+  request->called_at = 0;
+  request->is_coming = false;
+}
+
+static NOINLINE int acquire_slowly(struct semaphore *semaphore, uint64_t permits,
+                                   uint64_t timeout_ms, rota_token *token) {
+  struct request request = {.node.list = &semaphore->waiters, .permits = permits};
+  uint64_t deadline = deadline_after(timeout_ms);
+  (void)this_strand(); /* which may wait for memory */
+  wait_list_lock(&semaphore->waiters);
+  atomic_fetch_or(&semaphore->word, SEMAPHORE_AWAITED);
+  semaphore->wanted = (semaphore->waiters.first ? semaphore->wanted : 0) + permits;
+  uint64_t number = ++semaphore->arrivals;
+  prepare_to_sleep(&request, number, deadline);
+  wait_node_enter(&request.node, &request.waiter);
+
+  int error;
+  uint64_t now;
+  for (int outcome = 0;;) {
+    now = uv_hrtime();
+    error = outcome == ROTA_ETIMEDOUT ? 0 : outcome;
+    if (error || available(semaphore) >= semaphore->wanted ||
+        next_to_serve(semaphore, now) == &request)
+      break;
+    if (now >= deadline) {
+      error = ROTA_ETIMEDOUT;
+      break;
+    }
+    call_next_and_unlock(semaphore, &request, now);
+    outcome = rota__sleep_unless_canceled(&request.waiter, token,
+                                          (struct wait_reason){"semaphore", semaphore});
+    wait_list_lock(&semaphore->waiters);
+    prepare_to_sleep(&request, number, deadline);
+  }
+  rota__wait_node_leave(&request.node);
+  semaphore->wanted -= permits;
+  if (!error)
+    atomic_fetch_sub(&semaphore->word, permits * SEMAPHORE_PERMIT);
+  call_next_and_unlock(semaphore, NULL, now);
+  return error;
+}
+
+int rota_semaphore_acquire(rota_semaphore *storage, size_t permits, uint64_t timeout_ms,
+                           rota_token *token) {
+  if (!storage || permits > ROTA_MAX_PERMITS)
+    return ROTA_EINVAL;
+  token = token_for_wait(token);
+  if (token_is_canceled(token))
+    return ROTA_ECANCELED;
+  struct semaphore *semaphore = (struct semaphore *)(void *)storage;
+  uint64_t word = load_relaxed(&semaphore->word);
+  while (!(word & SEMAPHORE_AWAITED) && word >= permits * SEMAPHORE_PERMIT)
+    if (atomic_compare_exchange_weak(&semaphore->word, &word, word - permits * SEMAPHORE_PERMIT))
+      return 0;
+  if (permits == 0)
+    return 0;
+  return timeout_ms == 0 && word < permits * SEMAPHORE_PERMIT
+             ? ROTA_ETIMEDOUT
+             : acquire_slowly(semaphore, permits, timeout_ms, token);
+}
+
+/* Whoever takes the permits may free the semaphore. So they are added here only if that takes the
+ * list's lock, and otherwise this returns ROTA_EBUSY. */
+static NOINLINE int release_to_waiters(struct semaphore *semaphore, uint64_t permits) {
+  wait_list_lock(&semaphore->waiters);
+  int error = semaphore->waiters.first ? 0 : ROTA_EBUSY;
+  if (!error && available(semaphore) + permits > ROTA_MAX_PERMITS)
+    error = ROTA_EFULL;
+  if (!error)
+    atomic_fetch_add(&semaphore->word, permits * SEMAPHORE_PERMIT);
+  call_next_and_unlock(semaphore, NULL, uv_hrtime());
+  return error;
+}
+
+int rota_semaphore_release(rota_semaphore *storage, size_t permits) {
+  if (!storage || permits > ROTA_MAX_PERMITS)
+    return ROTA_EINVAL;
+  struct semaphore *semaphore = (struct semaphore *)(void *)storage;
+  for (int error;;) {
+    uint64_t word = load_relaxed(&semaphore->word);
+    if (unlikely(word & SEMAPHORE_AWAITED)) {
+      if ((error = release_to_waiters(semaphore, permits)) != ROTA_EBUSY)
+        return error;
+    } else if (word / SEMAPHORE_PERMIT + permits > ROTA_MAX_PERMITS) {
+      return ROTA_EFULL;
+    } else if (atomic_compare_exchange_weak(&semaphore->word, &word,
+                                            word + permits * SEMAPHORE_PERMIT)) {
+      return 0;
+    }
+  }
+}
