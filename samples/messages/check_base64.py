@@ -1,12 +1,13 @@
 """Usage: check_base64.py PROGRAM
 
-Compares the encoder with Python's, and checks its errors and that its memory stays flat.
+Compares the encoder with Python's, and checks its errors, Ctrl-C, and that its memory stays flat.
 """
 
 import base64
 import os
 import random
 import re
+import signal
 import subprocess
 import sys
 import unittest
@@ -57,13 +58,51 @@ class Base64(unittest.TestCase):
         with open("/dev/zero", "rb") as endless, open("/dev/full", "wb") as full:
             run = encode(stdin=endless, stdout=full)
         self.assertEqual(run.returncode, 1)
-        self.assertEqual(run.stderr, b"standard output: No space left on device\n")
+        self.assertEqual(run.stderr, b"standard output: no space left on device\n")
+
+    def start_on_idle_input(self, stdout, cpus):
+        """Starts the encoder on a pipe that brings one block, and then stays open."""
+        self.input, writer = os.pipe()
+        self.addCleanup(os.close, self.input)
+        self.addCleanup(os.close, writer)
+        process = subprocess.Popen(
+            [PROGRAM], env={**os.environ, "ROTA_CPUS": str(cpus)},
+            stdin=self.input, stdout=stdout, stderr=subprocess.PIPE,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+        self.addCleanup(process.communicate)
+        self.addCleanup(process.kill)
+        os.write(writer, bytes(BLOCK))
+        return process
+
+    def assert_ends(self, process, status, message):
+        self.assertEqual((process.wait(TIMEOUT), process.stderr.read()), (status, message))
+        self.assertTrue(os.get_blocking(self.input))
+
+    def test_a_failed_write_stops_an_idle_input(self):
+        for cpus in (1, 4):
+            with self.subTest(cpus=cpus):
+                reader, writer = os.pipe()
+                os.close(reader)
+                self.addCleanup(os.close, writer)
+                process = self.start_on_idle_input(writer, cpus)
+                self.assert_ends(process, 1, b"standard output: broken pipe\n")
+
+    def test_ctrl_c_stops_an_idle_input(self):
+        text = base64.encodebytes(bytes(BLOCK))
+        # A block's text is more than a pipe holds. If it is not taken, the write is waiting too.
+        for cpus, taken in (1, len(text)), (4, len(text)), (4, 1):
+            with self.subTest(cpus=cpus, taken=taken):
+                process = self.start_on_idle_input(subprocess.PIPE, cpus)
+                self.assertTrue(process.stdout.read(taken) == text[:taken])
+                process.send_signal(signal.SIGINT)
+                self.assert_ends(process, -signal.SIGINT, b"")
 
     def test_a_failed_read_is_reported(self):
         directory = os.open("/", os.O_RDONLY)
         self.addCleanup(os.close, directory)
         run = encode(stdin=directory)
-        self.assertEqual((run.returncode, run.stderr), (1, b"standard input: Is a directory\n"))
+        self.assertEqual(run.returncode, 1)
+        self.assertEqual(run.stderr, b"standard input: illegal operation on a directory\n")
 
 
 unittest.main()
