@@ -1,4 +1,4 @@
-foreach name : ['earliest_deadline', 'queue_work', 'queue_work_port']
+foreach name : ['earliest_deadline', 'queue_work', 'queue_work_port', 'requests']
   source = files(name + '.c')
   sample = executable(name, source, dependencies: sample_dep)
   test(name, python, args: [check_output, sample, source], suite: 'samples', timeout: 300)
