@@ -5,6 +5,7 @@ sample_dep = declare_dependency(dependencies: [rota_dep, libuv], include_directo
 check_output = files('checks/output.py')
 
 foreach name : [
+  'barrier',
   'dependency_graph',
   'fibers',
   'frame_loop',
@@ -13,7 +14,6 @@ foreach name : [
   'oversubscription',
   'priority',
   'search',
-  'semaphore',
 ]
   source = files(name + '.c')
   sample = executable(name, source, dependencies: sample_dep)
