@@ -49,6 +49,7 @@ test(
   timeout: 300,
 )
 
+subdir('http')
 subdir('libuv')
 subdir('messages')
 subdir('parallel')
