@@ -19,6 +19,9 @@ BUDGETS = {
     "schedule": ("schedule", "measured", 125),
     "schedule, take and run": ("schedule", "rota__worker_run", 395),
     "lock and unlock": ("mutex", "measured", 32),
+    "read-lock and unlock": ("read", "measured", 110),
+    "write-lock and unlock": ("write", "measured", 83),
+    "release and acquire": ("semaphore", "measured", 72),
 }
 
 

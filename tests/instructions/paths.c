@@ -71,12 +71,37 @@ static void lock_and_unlock(void) {
     require(rota_mutex_lock(&mutex) == 0 && rota_mutex_unlock(&mutex) == 0);
 }
 
+static void read_and_unlock(void) {
+  rota_rwlock lock = {0};
+  for (int i = 0; i < ROUNDS; i++)
+    require(rota_rwlock_read(&lock, ROTA_FOREVER, NULL) == 0 && rota_rwlock_unlock(&lock) == 0);
+}
+
+static void write_and_unlock(void) {
+  rota_rwlock lock = {0};
+  for (int i = 0; i < ROUNDS; i++)
+    require(rota_rwlock_write(&lock, ROTA_FOREVER, NULL) == 0 && rota_rwlock_unlock(&lock) == 0);
+}
+
+static void release_and_acquire(void) {
+  rota_semaphore semaphore = {0};
+  for (int i = 0; i < ROUNDS; i++)
+    require(rota_semaphore_release(&semaphore, 1) == 0 &&
+            rota_semaphore_acquire(&semaphore, 1, ROTA_FOREVER, NULL) == 0);
+}
+
 static const struct path {
   const char *name;
   void (*take)(void);
-} paths[] = {{"invoke", fork_and_join}, {"outermost", outermost_fork_and_join},
-             {"scope", spawn_and_run},  {"handle", start_wait_release},
-             {"schedule", schedule},    {"mutex", lock_and_unlock}};
+} paths[] = {{"invoke", fork_and_join},
+             {"outermost", outermost_fork_and_join},
+             {"scope", spawn_and_run},
+             {"handle", start_wait_release},
+             {"schedule", schedule},
+             {"mutex", lock_and_unlock},
+             {"read", read_and_unlock},
+             {"write", write_and_unlock},
+             {"semaphore", release_and_acquire}};
 
 static void measured(void *path) {
   ((const struct path *)path)->take();
