@@ -51,9 +51,10 @@ static int pause_briefly(struct io_call *call) {
 
 int rota_io_read(rota_io *io, void *buffer, size_t size, size_t *got, uint64_t timeout_ms,
                  rota_token *token) {
+  if (got)
+    *got = 0;
   if (!io || !buffer || size == 0 || !got)
     return ROTA_EINVAL;
-  *got = 0;
   struct io_call call = {io, IO_READING, timeout_ms, .token = token};
   int error = begin_call(&call);
   if (error)

@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
 #define GIVES(call, expected) CHECK_EQUAL(call, expected)
 #define REFUSES(call) GIVES(call, ROTA_EINVAL)
@@ -22,6 +23,8 @@ static rota_promise *promise;
 static rota_token *token;
 static rota_channel *channel;
 static rota_local *local;
+static int sockets[2];
+static rota_io *io; /* of the first of those */
 
 /* What the calls may write to. A call that fails must leave it as it was. */
 static union {
@@ -34,6 +37,8 @@ static union {
   rota_channel *channel;
   rota_local *local;
   rota_loop *loop;
+  rota_io *io;
+  rota_fd fd;
   rota_policy policy;
   rota_stats stats;
   rota_group_counters counters;
@@ -146,6 +151,7 @@ static void process_and_contexts(void) {
   NO_BAD_ARGUMENT(rota_context_current);
   NO_BAD_ARGUMENT(rota_context_group);
   NO_BAD_ARGUMENT(rota_context_block);
+  NO_BAD_ARGUMENT(rota_context_loop);
   NO_BAD_ARGUMENT(rota_yield);
   NO_BAD_ARGUMENT(rota_sleep);
   NO_BAD_ARGUMENT(rota_oversubscribe_begin);
@@ -172,6 +178,76 @@ static void events_and_mutexes(void) {
   REFUSES(rota_mutex_try_lock(NULL));
   REFUSES(rota_mutex_lock_for(NULL, 1));
   REFUSES(rota_mutex_unlock(NULL));
+}
+
+static void locks(void) {
+  rota_semaphore semaphore = {0};
+  rota_condition condition = {0};
+  rota_mutex mutex = ROTA_MUTEX_INIT;
+  REFUSES(rota_rwlock_read(NULL, 1, NULL));
+  REFUSES(rota_rwlock_write(NULL, 1, NULL));
+  REFUSES(rota_rwlock_unlock(NULL));
+  REFUSES(rota_semaphore_acquire(NULL, 1, 1, NULL));
+  REFUSES(rota_semaphore_acquire(&semaphore, ROTA_MAX_PERMITS + 1, 1, NULL));
+  REFUSES(rota_semaphore_acquire(&semaphore, SIZE_MAX, 1, NULL));
+  REFUSES(rota_semaphore_release(NULL, 1));
+  REFUSES(rota_semaphore_release(&semaphore, ROTA_MAX_PERMITS + 1));
+  REFUSES(rota_semaphore_release(&semaphore, SIZE_MAX));
+  GIVES(rota_semaphore_acquire(&semaphore, 1, 0, NULL), ROTA_ETIMEDOUT);
+  CHECK_OK(rota_mutex_lock(&mutex));
+  REFUSES(rota_condition_wait(NULL, &mutex, 1, NULL));
+  REFUSES(rota_condition_wait(&condition, NULL, 1, NULL));
+  CHECK_OK(rota_mutex_unlock(&mutex));
+  IGNORES(rota_condition_signal(NULL));
+  IGNORES(rota_condition_broadcast(NULL));
+}
+
+static void selects(void) {
+  const rota_choice bad_choices[] = {
+      {.receive = channel},
+      {.send = channel},
+      {.event = event, .task = task},
+      {.receive = channel, .send = channel, .message = &out},
+      {.readable = io, .writable = io},
+      {.event = event, .reserved[1] = 1},
+  };
+  /* The first choice is ready, and must not take effect. */
+  rota_choice choices[2] = {{.send = channel, .message = &out}};
+  FOR_EACH(rota_choice, bad, bad_choices) {
+    choices[1] = *bad;
+    REFUSES(rota_select(choices, 2, 1, NULL));
+  }
+  REFUSES(rota_select(NULL, 1, 1, NULL));
+  REFUSES(rota_select(choices, too_many, 1, NULL));
+  GIVES(rota_channel_receive(channel, &out, 0, NULL), ROTA_ETIMEDOUT);
+}
+
+static void descriptors(void) {
+  struct sockaddr_storage storage = {.ss_family = AF_UNIX};
+  const struct sockaddr *address = (const struct sockaddr *)&storage;
+  REFUSES(rota_io_open(NULL, sockets[1]));
+  REFUSES(rota_io_open(&out.io, -1));
+  GIVES(rota_io_open(&out.io, INT_MAX), UV_EBADF);
+  GIVES(rota_io_open(&out.io, sockets[0]), ROTA_EBUSY);
+  IGNORES(rota_io_close(NULL));
+  IGNORES(rota_io_release(NULL));
+  /* These two set their count after any error. */
+  size_t counts[5] = {1, 1, 1, 1, 1};
+  REFUSES(rota_io_read(NULL, &out, 1, &counts[0], 1, NULL));
+  REFUSES(rota_io_read(io, NULL, 1, &counts[1], 1, NULL));
+  REFUSES(rota_io_read(io, &out, 0, &counts[2], 1, NULL));
+  REFUSES(rota_io_read(io, &out, 1, NULL, 1, NULL));
+  REFUSES(rota_io_write(NULL, &out, 1, &counts[3], 1, NULL));
+  REFUSES(rota_io_write(io, NULL, 1, &counts[4], 1, NULL));
+  FOR_EACH(size_t, count, counts) {
+    CHECK_EQUAL(*count, 0);
+  }
+  REFUSES(rota_io_accept(NULL, &out.fd, 1, NULL));
+  REFUSES(rota_io_accept(io, NULL, 1, NULL));
+  GIVES(rota_io_accept(io, &out.fd, 1, NULL), UV_EINVAL); /* it is not listening */
+  REFUSES(rota_io_connect(NULL, address, sizeof storage, 1, NULL));
+  REFUSES(rota_io_connect(io, NULL, sizeof storage, 1, NULL));
+  REFUSES(rota_io_connect(io, address, sizeof storage + 1, 1, NULL));
 }
 
 static void tasks(void) {
@@ -235,6 +311,7 @@ static void forks_and_tokens(void) {
   REFUSES(rota_token_register(token, &out.callback, NULL, NULL));
   IGNORES(rota_token_unregister(NULL));
   NO_BAD_ARGUMENT(rota_is_canceled);
+  NO_BAD_ARGUMENT(rota_current_token);
 }
 
 static void executors(void) {
@@ -386,8 +463,9 @@ static void pipelines(void) {
 static void try_every_row(void *unused) {
   (void)unused;
   static void (*const tables[])(void) = {
-      schedulers, groups, process_and_contexts, events_and_mutexes, tasks,    forks_and_tokens,
-      executors,  loops,  algorithms,           channels,           pipelines};
+      schedulers, groups,     process_and_contexts, events_and_mutexes, tasks,     forks_and_tokens,
+      executors,  loops,      algorithms,           channels,           pipelines, locks,
+      selects,    descriptors};
   for (size_t table = 0; table < COUNT_OF(tables); table++) {
     memset(&out, UNTOUCHED, sizeof out);
     tables[table]();
@@ -410,6 +488,8 @@ static void try_with_valid_handles(bool in_a_task) {
   assert_int_equal(rota_channel_create(&channel, 1, 0), 0);
   assert_int_equal(rota_local_create(&local, 1, NULL), 0);
   assert_non_null(rota_local_get(local));
+  assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets), 0);
+  assert_int_equal(rota_io_open(&io, sockets[0]), 0);
   if (in_a_task)
     run_as_task(scheduler, try_every_row, NULL);
   else
@@ -418,6 +498,8 @@ static void try_with_valid_handles(bool in_a_task) {
   rota_event_set(event);
   rota_token_cancel(token);
   rota_promise_release(promise);
+  rota_io_release(io);
+  assert_true(close(sockets[0]) == 0 && close(sockets[1]) == 0);
   rota_local_destroy(local);
   rota_channel_release(channel);
   rota_token_release(token);
