@@ -69,6 +69,19 @@ static void run_trial(void *arg) {
   _Exit(EXIT_FAILURE); /* later trials would inherit the damage */
 }
 
+static void run_trials(void *arg) {
+  struct trial *trial = arg;
+  /* Some libuv objects are made once in a process, so one tour gets a fresh one each time. */
+  bool afresh = trial->resource == LIBUV_OBJECTS && trial->route == routes && !trial->in_a_task;
+  do {
+    if (afresh)
+      run_in_child(run_trial, trial, NULL);
+    else
+      run_trial(trial);
+    trial->number++;
+  } while (trial->was_refused);
+}
+
 static void refuse_each_in_turn(enum resource resource, uint64_t duration_ms) {
   if (resource == STACKS && kind_under_test() != ROTA_FIBERS)
     skip();
@@ -78,15 +91,12 @@ static void refuse_each_in_turn(enum resource resource, uint64_t duration_ms) {
   size_t refused = 0;
   for (size_t i = 0; i < 2 * route_count; i++) {
     *trial = (struct trial){resource, duration_ms, &routes[i / 2], .in_a_task = i % 2};
-    /* Some libuv objects are made once in a process, so one tour gets a fresh one each time. */
-    bool afresh = resource == LIBUV_OBJECTS && i == 0;
-    do {
-      if (afresh)
-        run_in_child(run_trial, trial, NULL);
-      else
-        run_trial(trial);
-      trial->number++;
-    } while (trial->was_refused);
+    /* The threads of libuv's pool stay for good, and under ThreadSanitizer the later children of a
+     * process that has them could start no thread. */
+    if (trial->route->walk == tour_worker_loops)
+      run_in_child(run_trials, trial, NULL);
+    else
+      run_trials(trial);
     /* Or the seam is not in use. But a thread may do a tour's work with no worker's help. */
     assert_true(trial->number > 1 || (resource == STACKS && !trial->in_a_task));
     refused += trial->number - 1;

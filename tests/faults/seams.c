@@ -82,11 +82,15 @@ SEAM(void *, aligned_alloc, size_t alignment, size_t size) {
   return refuses(MEMORY, ENOMEM) ? NULL : remember(__real_aligned_alloc(alignment, size));
 }
 
-SEAM(void *, reallocarray, void *block, size_t count, size_t size) {
+SEAM(void *, realloc, void *block, size_t size) {
   if (refuses(MEMORY, ENOMEM))
     return NULL;
   swap(block, block, NULL);
-  return remember(__real_reallocarray(block, count, size));
+  return remember(__real_realloc(block, size));
+}
+
+SEAM(void *, reallocarray, void *block, size_t count, size_t size) {
+  return __wrap_realloc(block, count * size);
 }
 
 SEAM(void, free, void *block) {
@@ -119,6 +123,10 @@ SEAM(int, uv_thread_create_ex, uv_thread_t *thread, const uv_thread_options_t *o
 SEAM(int, uv_sem_init, uv_sem_t *semaphore, unsigned value) {
   int result = __real_uv_sem_init(semaphore, value);
   return refuses(LIBUV_OBJECTS, ENOMEM) ? UV_ENOMEM : result;
+}
+
+SEAM(int, uv_loop_init, uv_loop_t *loop) {
+  return refuses(LIBUV_OBJECTS, EMFILE) ? UV_EMFILE : __real_uv_loop_init(loop);
 }
 
 SEAM(int, uv_poll_init, uv_loop_t *loop, uv_poll_t *poll, int file) {

@@ -1,4 +1,4 @@
-tour_sources = files('data_tours.c', 'scheduler_tours.c', 'task_tours.c', 'tour.c')
+tour_sources = files('data_tours.c', 'io_tours.c', 'scheduler_tours.c', 'task_tours.c', 'tour.c', 'wait_tours.c')
 tours = static_library('tours', tour_sources, include_directories: private_includes, dependencies: [cmocka, libuv])
 
 soak = executable('soak', 'soak.c', link_with: tours, dependencies: test_support_dep)

@@ -239,7 +239,7 @@ static void fill_loop(struct tour *tour, rota_loop *loop) {
 void tour_loops(struct tour *tour) {
   uv_loop_t uv;
   rota_loop *loop;
-  if (!CHECK_OK(uv_loop_init(&uv)))
+  if (!OK(uv_loop_init(&uv) == 0 ? 0 : ROTA_ENOMEM))
     return;
   if (OK(rota_loop_open(&loop, &uv))) {
     rota_loop_reference(loop);

@@ -2,23 +2,37 @@
 #include "tests/soak/tour.h"
 
 const struct route routes[] = {
-    {"schedulers", tour_schedulers}, {"groups", tour_groups},
-    {"events", tour_events},         {"contexts", tour_contexts},
-    {"observers", tour_observers},   {"forks", tour_forks},
-    {"handles", tour_handles},       {"dependencies", tour_dependencies},
-    {"timers", tour_timers},         {"tokens", tour_tokens},
-    {"executors", tour_executors},   {"loops", tour_loops},
-    {"algorithms", tour_algorithms}, {"channels", tour_channels},
-    {"pipelines", tour_pipelines},   {"crowds", tour_crowds},
+    {"schedulers", tour_schedulers},
+    {"groups", tour_groups},
+    {"events", tour_events},
+    {"contexts", tour_contexts},
+    {"observers", tour_observers},
+    {"forks", tour_forks},
+    {"handles", tour_handles},
+    {"dependencies", tour_dependencies},
+    {"timers", tour_timers},
+    {"tokens", tour_tokens},
+    {"executors", tour_executors},
+    {"loops", tour_loops},
+    {"algorithms", tour_algorithms},
+    {"channels", tour_channels},
+    {"pipelines", tour_pipelines},
+    {"crowds", tour_crowds},
+    {"locks", tour_locks},
+    {"selects", tour_selects},
+    {"descriptors", tour_descriptors},
+    {"worker loops", tour_worker_loops},
 };
 const size_t route_count = COUNT_OF(routes);
 
 atomic_bool something_was_refused;
 
+bool is_refusal(int result) {
+  return (result == ROTA_ENOMEM || result == ROTA_ETHREAD) && something_was_refused;
+}
+
 bool tour_ok(int result, const char *text, const char *file, int line) {
-  if ((result == ROTA_ENOMEM || result == ROTA_ETHREAD) && something_was_refused)
-    return false;
-  return check_equal(result, 0, text, file, line);
+  return !is_refusal(result) && check_equal(result, 0, text, file, line);
 }
 
 static struct ticket *issue(struct tour *tour) {

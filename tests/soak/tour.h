@@ -43,6 +43,7 @@ void tour_run(struct tour *tour, const struct route *route, bool in_a_task);
 
 /* Set by whoever has made the system refuse something. Until then no call may fail. */
 extern atomic_bool something_was_refused;
+bool is_refusal(int result); /* whether that explains it */
 
 /* Whether the call succeeded; a failure that no refusal explains also fails as a CHECK does. */
 #define OK(call) tour_ok(call, #call, __FILE__, __LINE__)
@@ -75,5 +76,9 @@ void tour_loops(struct tour *tour);
 void tour_algorithms(struct tour *tour);
 void tour_channels(struct tour *tour);
 void tour_pipelines(struct tour *tour);
+void tour_locks(struct tour *tour);
+void tour_selects(struct tour *tour);
+void tour_descriptors(struct tour *tour);
+void tour_worker_loops(struct tour *tour);
 
 #endif
