@@ -179,6 +179,22 @@ def waiting_cases():
     ]
 
 
+def serving_cases():
+    fibers = (FIBERS,)
+    cheap = [times(1, "Go", kinds=fibers), times(1 / 1.1, "libuv", kinds=fibers)]
+    prompt = [times(10, "Go", "Tokio", kinds=fibers)]
+    paced = "size=2500 warm=250 ms=0 rate=5000"
+    return [
+        Case("echo", "CPU, 100 connections", "echo size=10000 warm=2000 connections=100", "µs",
+             cheap, 1e3),
+        Case("echo", "CPU, 10,000 connections", "echo size=20000 warm=2000 connections=10000", "µs",
+             cheap, 1e3, kinds=fibers),
+        Case("mixed", "p99, 100 connections", f"mixed {paced} connections=100", "µs", prompt, 1e3),
+        Case("mixed", "p99, 10,000 connections", f"mixed {paced} connections=10000", "µs", prompt,
+             1e3, kinds=fibers),
+    ]
+
+
 def sized_case(row, kind, title, size, targets, references=()):
     unit, divisor = ("µs", 1e3) if size < 10**6 else ("ms", 1e6)
     return Case(row, f"{title}, {power(size)}", f"{kind} size={size} warm={min(size, 10**6)}", unit,
@@ -269,4 +285,5 @@ def independent_cases():
 
 def all_cases(threads):
     alone = [replace(case, fibers_on_request=True) for case in limit_cases() + independent_cases()]
-    return task_cases() + latency_cases() + waiting_cases() + algorithm_cases(threads) + alone
+    return (task_cases() + latency_cases() + waiting_cases() + serving_cases() +
+            algorithm_cases(threads) + alone)

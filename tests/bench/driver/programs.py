@@ -90,10 +90,16 @@ HARNESS = [object_step("harness", CC, source, "$(pkg-config --cflags libuv)")
            for source in sorted(SOURCES.glob("harness/*.c"))]
 
 
-def link_step(key, compiler, inputs, libraries):
-    inputs = [step[0] for step in HARNESS] + inputs
+def link_step(key, compiler, inputs, libraries, harness=tuple(step[0] for step in HARNESS)):
+    inputs = [*harness, *inputs]
     return (key, inputs, f"{compiler} -pthread {quoted(*inputs)} -o {key} {libraries} "
                          "$(pkg-config --libs libuv)")
+
+
+def client_steps():
+    """The servers' client has its own main(), and takes only the harness's tools."""
+    compiled = object_step("client", CC, SOURCES / "client/client.c")
+    return [compiled, link_step("client", CC, [compiled[0]], "", ["objects/harness/tools.o"])]
 
 
 def native(key, compiler, pattern, flags="", libraries=""):
@@ -148,7 +154,7 @@ def debian_programs():
                 from_debian(succeeds("pkg-config glib-2.0"), "libglib2.0-dev"),
                 native("glib", CC, "peers/glib.c", "$(pkg-config --cflags glib-2.0)",
                        "$(pkg-config --libs glib-2.0)")),
-        Program("libuv", "libuv", "libuv", "", native("libuv", CC, "peers/libuv.c")),
+        Program("libuv", "libuv", "libuv", "", native("libuv", CC, "peers/libuv/*.c")),
         Program("threads", "bare threads", "", "", native("threads", CC, "peers/threads.c"),
                 is_peer=False),
         Program("thread-each", "a thread each", "", "",
@@ -243,7 +249,7 @@ def build(programs, build_dir, library):
     directory.mkdir(parents=True, exist_ok=True)
     if any(program.key == "rota" for program in programs):
         install_rota(build_dir, library)
-    steps = HARNESS + [step for program in programs for step in program.steps]
+    steps = HARNESS + client_steps() + [step for program in programs for step in program.steps]
     (directory / "build.ninja").write_text(ninja_file(steps))
     run_tool("ninja", "-C", directory)
     for program in programs:

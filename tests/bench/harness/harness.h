@@ -4,6 +4,8 @@
 
 #include "tests/bench/harness/peer.h"
 
+#include <sys/types.h>
+
 typedef struct {
   const char *name;
   void (*needs)(void);          /* The row is offered if this weak function is defined. */
@@ -20,6 +22,7 @@ extern const bench_row bench_latency_rows[];
 extern const bench_row bench_loop_rows[];
 extern const bench_row bench_sort_rows[];
 extern const bench_row bench_wait_rows[];
+extern const bench_row bench_serving_rows[];
 OPTIONAL extern const bench_row peer_wait_rows[];
 OPTIONAL extern const bench_row peer_limit_rows[];
 OPTIONAL extern const bench_row peer_independent_rows[];
@@ -34,7 +37,13 @@ size_t bench_positive_param(const char *name, long fallback);
 /* The process's resident memory, with its page tables. */
 double bench_resident_bytes(void);
 
+/* Raises the process's limit on descriptors as far as it may. */
+void bench_allow_many_descriptors(void);
+
 uint64_t bench_now_ns(void);
+
+/* The user and system time of all of a process's threads. 0 is this process. */
+double bench_cpu_ns(pid_t process);
 
 /* The time since `start_ns`, divided by `parts`. */
 double bench_ns_since(uint64_t start_ns, size_t parts);
@@ -44,6 +53,11 @@ void bench_compute_ns(uint64_t nanoseconds);
 
 /* A chain of multiplications that touches no memory, so it can scale perfectly. */
 void bench_compute_steps(uint64_t steps);
+
+/* Fills every CPU with bench_background(), until the second call. That checks that the jobs had a
+ * part of the `ms` milliseconds between the two. */
+void bench_start_background(void);
+void bench_end_background(size_t ms);
 
 /* Sorts `values`, and returns the one that `fraction` of them are below. */
 double bench_percentile(double *values, size_t count, double fraction);

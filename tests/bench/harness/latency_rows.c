@@ -3,7 +3,6 @@
 
 #include <stdatomic.h>
 #include <sys/resource.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -32,6 +31,25 @@ void bench_background(void) {
   peer_background();
 }
 
+void bench_start_background(void) {
+  size_t background_tasks = (size_t)BACKGROUND_TASKS_FOR_EACH_THREAD * bench_threads();
+  atomic_store(&background_wanted, true);
+  atomic_store(&background_live, background_tasks);
+  atomic_store(&background_runs, 0);
+  for (size_t i = 0; i < background_tasks; i++)
+    peer_background();
+  bench_sleep_us(BACKGROUND_HEAD_START_US);
+}
+
+void bench_end_background(size_t ms) {
+  /* A millisecond is worth half a background task on each CPU. Demand a tenth of that. */
+  bench_require(atomic_load(&background_runs) >= ms * bench_threads() / 20,
+                "the background work runs meanwhile (is the machine busy?)");
+  atomic_store(&background_wanted, false);
+  while (atomic_load(&background_live) > 0)
+    bench_sleep_us(1000);
+}
+
 void bench_probe(size_t id) {
   probe_ns[id] = (double)bench_now_ns() - probe_ns[id];
   bench_tiny(id);
@@ -45,28 +63,15 @@ static void prepare_urgent(size_t probes) {
 /* The 99th percentile of the probes' waits, in nanoseconds. Probes go out about once a millisecond,
  * at uneven times, whether or not earlier ones have started: a long stall delays many. */
 static double urgent(size_t probes) {
-  size_t background_tasks = (size_t)BACKGROUND_TASKS_FOR_EACH_THREAD * bench_threads();
-  atomic_store(&background_wanted, true);
-  atomic_store(&background_live, background_tasks);
-  atomic_store(&background_runs, 0);
-  for (size_t i = 0; i < background_tasks; i++)
-    peer_background();
-  bench_sleep_us(BACKGROUND_HEAD_START_US);
-
+  bench_start_background();
   for (size_t id = 0; id < probes; id++) {
     bench_sleep_us(500 + (long)(bench_hash(id) % 1000));
     probe_ns[id] = (double)bench_now_ns();
     peer_urgent(id);
   }
-  /* A probe is worth half a background task on each CPU. Demand a tenth of that. */
-  bench_require(atomic_load(&background_runs) >= probes * bench_threads() / 20,
-                "the background work runs meanwhile (is the machine busy?)");
-
-  atomic_store(&background_wanted, false);
+  bench_end_background(probes);
   bench_await(probes);
   bench_check(probes, 1);
-  while (atomic_load(&background_live) > 0)
-    bench_sleep_us(1000);
   return bench_percentile(probe_ns, probes, 0.99);
 }
 
@@ -81,12 +86,6 @@ static double blocked(size_t count) {
   return bench_time_queued(peer_blocked, count) * (double)count / 1e6;
 }
 
-static double process_cpu_ns(void) {
-  struct timespec used;
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-  return (double)used.tv_sec * 1e9 + (double)used.tv_nsec;
-}
-
 static void queue_slowly(size_t count) {
   for (size_t id = 0; id < count; id++) {
     peer_submit(id, id + 1);
@@ -96,9 +95,9 @@ static void queue_slowly(size_t count) {
 
 /* The process's CPU time, the submitter's included, as a percentage of one CPU. */
 static double trickle(size_t count) {
-  double before = process_cpu_ns();
+  double before = bench_cpu_ns(0);
   double wall_ns = bench_time_queued(queue_slowly, count) * (double)count;
-  return 100 * (process_cpu_ns() - before) / wall_ns;
+  return 100 * (bench_cpu_ns(0) - before) / wall_ns;
 }
 
 static long switches(int who) {

@@ -50,11 +50,6 @@ unsigned bench_threads(void) {
   return threads;
 }
 
-void bench_fail(const char *what) {
-  (void)fprintf(stderr, "check failed: %s\n", what);
-  _exit(EXIT_FAILURE);
-}
-
 static double median_trial(const bench_row *row, size_t size, long ms) {
   static double figures[MAX_TRIALS];
   size_t count = 0;
@@ -82,10 +77,10 @@ static double measure(const bench_row *row) {
 
 /* Finds an offered row; with no name, lists them all instead. */
 static const bench_row *find_row(const char *name) {
-  const bench_row *tables[] = {bench_tree_rows, bench_task_rows, bench_latency_rows,
-                               bench_loop_rows, bench_sort_rows, bench_wait_rows,
-                               peer_wait_rows,  peer_limit_rows, peer_independent_rows,
-                               peer_matrix_rows};
+  const bench_row *tables[] = {bench_tree_rows,       bench_task_rows, bench_latency_rows,
+                               bench_loop_rows,       bench_sort_rows, bench_wait_rows,
+                               bench_serving_rows,    peer_wait_rows,  peer_limit_rows,
+                               peer_independent_rows, peer_matrix_rows};
   for (size_t table = 0; table < sizeof tables / sizeof tables[0]; table++)
     for (const bench_row *row = tables[table]; row && row->name; row++) {
       if (row->needs && !name)

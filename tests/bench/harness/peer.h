@@ -101,6 +101,10 @@ OPTIONAL void peer_event_reset(void);
 OPTIONAL void peer_event_set(void);
 OPTIONAL void peer_event_wait(void);
 
+/* Starts a server on bench_listen() that sends back what it reads, up to BENCH_ECHO_BUFFER bytes at
+ * a time, until the program ends. It does not wait. It needs peer_background() too. */
+OPTIONAL void peer_serve(void);
+
 #ifdef __cplusplus
 }
 #endif

@@ -6,8 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <time.h>
+#include <unistd.h>
 #include <uv.h>
+
+void bench_fail(const char *what) {
+  (void)fprintf(stderr, "check failed: %s\n", what);
+  _exit(EXIT_FAILURE);
+}
 
 uint64_t bench_now_ns(void) {
   return uv_hrtime();
@@ -15,6 +22,14 @@ uint64_t bench_now_ns(void) {
 
 double bench_ns_since(uint64_t start_ns, size_t parts) {
   return (double)(bench_now_ns() - start_ns) / (double)parts;
+}
+
+double bench_cpu_ns(pid_t process) {
+  clockid_t clock;
+  struct timespec used;
+  bench_require(clock_getcpuclockid(process, &clock) == 0 && clock_gettime(clock, &used) == 0,
+                "a process's CPU time can be read");
+  return (double)used.tv_sec * 1e9 + (double)used.tv_nsec;
 }
 
 void bench_sleep_us(long microseconds) {
@@ -75,6 +90,13 @@ double bench_resident_bytes(void) {
       kib += strtod(strchr(line, ':') + 1, NULL);
   (void)fclose(status);
   return 1024 * kib;
+}
+
+void bench_allow_many_descriptors(void) {
+  struct rlimit limit;
+  bench_require(getrlimit(RLIMIT_NOFILE, &limit) == 0, "the limit on descriptors can be read");
+  limit.rlim_cur = limit.rlim_max;
+  bench_require(setrlimit(RLIMIT_NOFILE, &limit) == 0, "the limit on descriptors can be raised");
 }
 
 void bench_take_lowest_priority(void) {

@@ -14,7 +14,12 @@
 extern "C" {
 #endif
 
-enum { BENCH_MAX_CHILDREN = 16, BENCH_CHANNEL_CAPACITY = 1024, BENCH_CACHE_LINE = 128 };
+enum {
+  BENCH_MAX_CHILDREN = 16,
+  BENCH_CHANNEL_CAPACITY = 1024,
+  BENCH_CACHE_LINE = 128,
+  BENCH_ECHO_BUFFER = 1024
+};
 
 /* The number after `name=` on the command line. */
 long bench_param(const char *name, long fallback);
@@ -36,6 +41,10 @@ void bench_on_threads(size_t count, void (*fn)(size_t index));
 
 /* Puts the calling thread under SCHED_IDLE. */
 void bench_take_lowest_priority(void);
+
+/* A non-blocking socket that listens on loopback. The system picks the first one's port, and later
+ * ones share it. */
+int bench_listen(void);
 
 /* Task bodies. Each counts itself in the running thread's own tally. */
 void bench_tiny(size_t id);

@@ -36,6 +36,8 @@ var rows = map[string]func(size int) float64{
 	"unequal":          unequal,
 	"fan-in":           fanIn,
 	"fan-out":          fanOut,
+	"echo":             echo,
+	"mixed":            mixed,
 }
 
 func require(holds bool, what string) {

@@ -1,6 +1,8 @@
 //! Tokio, as a static library with its own copy of the rows of harness/wait_rows.c, which describes
 //! them. An async task cannot wait inside a C function.
 
+mod serving;
+
 use std::future::Future;
 use std::os::raw::{c_char, c_long};
 use std::pin::Pin;
