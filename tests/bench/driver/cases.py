@@ -179,19 +179,39 @@ def waiting_cases():
     ]
 
 
+def lock_cases():
+    rows = {"read and unlock": "read-lock", "write and unlock": "write-lock",
+            "acquire and release": "semaphore", "signal, no waiter": "condition"}
+    return [Case("locks", title, f"{row} size=500000 ms=20", "ns", [times(LEVEL, "pthread")])
+            for title, row in rows.items()]
+
+
+def select_cases():
+    on_fibers = [times(LEVEL, "Go", kinds=(FIBERS,))]
+    return [
+        Case("select", "2 producers, capacity 1", "select size=10000 warm=1000 capacity=1", "ns",
+             on_fibers),
+        Case("select", "2 producers, capacity 1,024", "select size=100000 capacity=1024", "ns",
+             on_fibers),
+        Case("select", "a poll of 2 ready channels", "select-ready size=100000 ms=20", "ns",
+             [times(LEVEL, "Go")]),
+    ]
+
+
 def serving_cases():
     fibers = (FIBERS,)
     cheap = [times(1, "Go", kinds=fibers), times(1 / 1.1, "libuv", kinds=fibers)]
     prompt = [times(10, "Go", "Tokio", kinds=fibers)]
-    paced = "size=2500 warm=250 ms=0 rate=5000"
+    paced = "warm=500 ms=0 rate=10000"
     return [
         Case("echo", "CPU, 100 connections", "echo size=10000 warm=2000 connections=100", "µs",
              cheap, 1e3),
         Case("echo", "CPU, 10,000 connections", "echo size=20000 warm=2000 connections=10000", "µs",
              cheap, 1e3, kinds=fibers),
-        Case("mixed", "p99, 100 connections", f"mixed {paced} connections=100", "µs", prompt, 1e3),
-        Case("mixed", "p99, 10,000 connections", f"mixed {paced} connections=10000", "µs", prompt,
-             1e3, kinds=fibers),
+        Case("mixed", "p99, 100 connections", f"mixed size=4000 {paced} connections=100", "µs",
+             prompt, 1e3),
+        Case("mixed", "p99, 10,000 connections", f"mixed size=10000 {paced} connections=10000",
+             "µs", prompt, 1e3, kinds=fibers),
     ]
 
 
@@ -285,5 +305,5 @@ def independent_cases():
 
 def all_cases(threads):
     alone = [replace(case, fibers_on_request=True) for case in limit_cases() + independent_cases()]
-    return (task_cases() + latency_cases() + waiting_cases() + serving_cases() +
-            algorithm_cases(threads) + alone)
+    return (task_cases() + latency_cases() + waiting_cases() + lock_cases() + select_cases() +
+            serving_cases() + algorithm_cases(threads) + alone)

@@ -155,6 +155,7 @@ def debian_programs():
                 native("glib", CC, "peers/glib.c", "$(pkg-config --cflags glib-2.0)",
                        "$(pkg-config --libs glib-2.0)")),
         Program("libuv", "libuv", "libuv", "", native("libuv", CC, "peers/libuv/*.c")),
+        Program("pthread", "pthread", "pthread", "", native("pthread", CC, "peers/pthread.c")),
         Program("threads", "bare threads", "", "", native("threads", CC, "peers/threads.c"),
                 is_peer=False),
         Program("thread-each", "a thread each", "", "",

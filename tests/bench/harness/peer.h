@@ -101,6 +101,17 @@ OPTIONAL void peer_event_reset(void);
 OPTIONAL void peer_event_set(void);
 OPTIONAL void peer_event_wait(void);
 
+/* Runs `use(count)` on another thread, and waits. In a process that has only one thread, the C
+ * library may leave out a lock's atomic instructions. */
+OPTIONAL void peer_on_worker(void (*use)(size_t count), size_t count);
+
+/* Each does this `count` times: locks and unlocks a reader-writer lock, takes and returns a permit,
+ * or signals a condition that has no waiter. */
+OPTIONAL void peer_read_lock(size_t count);
+OPTIONAL void peer_write_lock(size_t count);
+OPTIONAL void peer_semaphore(size_t count);
+OPTIONAL void peer_condition(size_t count);
+
 /* Starts a server on bench_listen() that sends back what it reads, up to BENCH_ECHO_BUFFER bytes at
  * a time, until the program ends. It does not wait. It needs peer_background() too. */
 OPTIONAL void peer_serve(void);

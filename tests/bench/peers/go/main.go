@@ -36,6 +36,8 @@ var rows = map[string]func(size int) float64{
 	"unequal":          unequal,
 	"fan-in":           fanIn,
 	"fan-out":          fanOut,
+	"select":           selectProduced,
+	"select-ready":     selectReady,
 	"echo":             echo,
 	"mixed":            mixed,
 }
