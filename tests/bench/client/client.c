@@ -16,6 +16,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -108,6 +109,7 @@ static void receive_reply(exchange *run, connection *from) {
 }
 
 static void run_exchange(exchange *run) {
+  bench_require(run->count > 0 && run->requests > 0, "sizes and counts must be 1 or more");
   for (size_t id = 0; id < run->count; id++)
     run->connections[id].awaited = id;
   run->start_ns = bench_now_ns();
@@ -181,7 +183,7 @@ static void answer(double figure) {
 }
 
 int main(int argc, char **argv) {
-  bench_require(argc == 4 && number(argv[2]) > 0, "usage: client PORT CONNECTIONS RATE");
+  bench_require(argc == 4, "usage: client PORT CONNECTIONS RATE");
   size_t count = number(argv[2]);
   size_t rate = number(argv[3]);
   bench_allow_many_descriptors();
@@ -189,10 +191,12 @@ int main(int argc, char **argv) {
   timer = timerfd_create(CLOCK_MONOTONIC, 0);
   watch(timer, NULL);
   connection *connections = open_connections(count, (uint16_t)number(argv[1]));
+  /* Where this is refused, the client's own waits for a CPU add to the delays. */
+  if (rate)
+    (void)sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
   answer(0);
   for (char line[32]; fgets(line, sizeof line, stdin);) {
     exchange run = {.connections = connections, .count = count, .requests = number(line)};
-    bench_require(run.requests > 0, "a trial has 1 request or more");
     answer(rate ? late_reply(&run, rate) : server_cpu_for_each(&run));
   }
   return EXIT_SUCCESS;
