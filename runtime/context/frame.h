@@ -16,10 +16,10 @@ struct frame {
   rota_token *token;       /* the root's; may be NULL */
   rota_executor *executor; /* where it runs; NULL: wherever `outer` does */
 
-  _Atomic uintptr_t own_token; /* see task/current_token.h */
-  _Atomic uint32_t stops;      /* in a root: how often a frame that follows it has been stopped */
-  _Atomic uint32_t clear_at;   /* the root's `stops` when this was last found not to be canceled */
-  _Atomic int stop;            /* not 0: why it is canceled */
+  _Atomic(rota_token *) own_token; /* see task/current_token.h */
+  _Atomic uint32_t stops;    /* in a root: how often a frame that follows it has been stopped */
+  _Atomic uint32_t clear_at; /* the root's `stops` when this was last found not to be canceled */
+  _Atomic int stop;          /* not 0: why it is canceled */
 
   bool is_task;     /* fixed: it is the frame of a task with a handle */
   bool is_callback; /* fixed: it is the frame of a token's callback */

@@ -22,12 +22,16 @@ bool rota__frame_check(struct frame *frame) {
   return true;
 }
 
-void rota__frame_stop(struct frame *frame, int reason) {
+rota_token *rota__frame_begin_stop(struct frame *frame, int reason) {
   int stop = atomic_load(&frame->stop);
   while ((stop == 0 || (stop == ROTA_ECANCELED && reason != stop)) &&
          !atomic_compare_exchange_weak(&frame->stop, &stop, reason)) {
   }
   /* Even if another got there first: it may not have counted it yet. */
   atomic_fetch_add(&frame->root->stops, 1);
-  rota__frame_cancel_token(frame);
+  return rota__frame_seal_token(frame);
+}
+
+void rota__frame_stop(struct frame *frame, int reason) {
+  rota__cancel_sealed_token(rota__frame_begin_stop(frame, reason));
 }

@@ -22,6 +22,8 @@ static inline bool frame_is_canceled(struct frame *frame) {
 /* Cancels the frame with `reason`, which is not 0. The first error stays; it replaces a plain
  * ROTA_ECANCELED, which says less. It may run users' callbacks. */
 void rota__frame_stop(struct frame *frame, int reason);
+/* The part of that which runs none. Give the result to rota__cancel_sealed_token. */
+rota_token *rota__frame_begin_stop(struct frame *frame, int reason);
 
 /* 0, or the reason. Call it once the frame's work is over. */
 static inline int frame_conclude(struct frame *frame) {

@@ -8,22 +8,13 @@
 #include "runtime/task/task.h"
 #include "runtime/task/token_tree.h"
 
-/* A flag in `own_token`: a stopper is taking a reference, so the frame must keep its own. */
-#define TOKEN_IS_PINNED ((uintptr_t)1)
-
 static rota_token never_canceled = {.origin = TOKEN_CONSTANT};
 static rota_token already_canceled = {.is_canceled = true, .origin = TOKEN_CONSTANT};
 
-static rota_token *token_in(uintptr_t word) {
-  return (rota_token *)(word & ~TOKEN_IS_PINNED); /* NOLINT(performance-no-int-to-ptr) */
-}
-
 /* Returns the token that the frame has afterwards. */
 static rota_token *offer_token(struct frame *frame, rota_token *token) {
-  uintptr_t word = 0;
-  return atomic_compare_exchange_strong(&frame->own_token, &word, (uintptr_t)token)
-             ? token
-             : token_in(word);
+  rota_token *own = NULL;
+  return atomic_compare_exchange_strong(&frame->own_token, &own, token) ? token : own;
 }
 
 /* The frame whose token stands for this one; NULL if nothing can cancel it. */
@@ -53,8 +44,7 @@ static rota_token *make_token(void) {
 static NOINLINE rota_token *make_tokens(struct frame *frame) {
   rota_token *chain = NULL;
   rota_token *parent = NULL;
-  for (; frame && !(parent = token_in(atomic_load(&frame->own_token)));
-       frame = keeper_outside(frame)) {
+  for (; frame && !(parent = atomic_load(&frame->own_token)); frame = keeper_outside(frame)) {
     rota_token *token = make_token();
     token->meant_for = frame;
     token->parent = chain;
@@ -72,7 +62,7 @@ static NOINLINE rota_token *make_tokens(struct frame *frame) {
 }
 
 static rota_token *token_of(struct frame *keeper) {
-  rota_token *token = keeper ? token_in(atomic_load(&keeper->own_token)) : &never_canceled;
+  rota_token *token = keeper ? atomic_load(&keeper->own_token) : &never_canceled;
   return likely(token) ? token : make_tokens(keeper);
 }
 
@@ -83,7 +73,8 @@ rota_token *rota_current_token(void) {
 rota_token *rota__token_for_wait(rota_token *given) {
   struct frame *frame = rota__here.frame;
   struct frame *keeper = frame && frame->token == given ? keeper_of(frame) : NULL;
-  if (keeper && !keeper->is_task)
+  /* A cancellation that the caller has seen in `given` may not have reached the other yet. */
+  if (keeper && !keeper->is_task && !token_is_canceled(given))
     return token_of(keeper);
   return given == &never_canceled ? NULL : given;
 }
@@ -95,28 +86,18 @@ bool rota_is_canceled(void) {
          token_is_canceled(offer_token(keeper_of(frame), &already_canceled));
 }
 
-/* Replaces the frame's word once nobody has it pinned, and returns the token. */
-static rota_token *pin_or_clear(struct frame *frame, bool pins) {
-  for (uint64_t since = 0;; (void)rota__back_off(&since)) {
-    uintptr_t word = atomic_load(&frame->own_token) & ~TOKEN_IS_PINNED;
-    if (!word ||
-        atomic_compare_exchange_strong(&frame->own_token, &word, pins ? word | TOKEN_IS_PINNED : 0))
-      return token_in(word);
-  }
+rota_token *rota__frame_seal_token(struct frame *frame) {
+  rota_token *token = offer_token(frame, &already_canceled);
+  rota_token_reference(token);
+  return token;
 }
 
-/* The caller of rota_scope_cancel may be outside the scope, whose wait can end meanwhile. */
-void rota__frame_cancel_token(struct frame *frame) {
-  rota_token *token =
-      offer_token(frame, &already_canceled) == &already_canceled ? NULL : pin_or_clear(frame, true);
-  if (!token)
-    return;
-  rota_token_reference(token);
-  atomic_store(&frame->own_token, (uintptr_t)token);
-  rota__token_cancel(token);
+void rota__cancel_sealed_token(rota_token *token) {
+  if (token != &already_canceled)
+    rota__token_cancel(token);
   rota_token_release(token);
 }
 
 void rota__frame_drop_token(struct frame *frame) {
-  rota_token_release(pin_or_clear(frame, false));
+  rota_token_release(atomic_exchange(&frame->own_token, NULL));
 }

@@ -6,8 +6,10 @@
 
 #include "runtime/task/token.h"
 
-/* For a frame that has just been stopped. Runs users' callbacks. */
-void rota__frame_cancel_token(struct frame *frame);
+/* For a frame that has just been stopped. The first returns a reference to its token, for the
+ * second to cancel and release. That runs users' callbacks, and does not touch the frame. */
+rota_token *rota__frame_seal_token(struct frame *frame);
+void rota__cancel_sealed_token(rota_token *token);
 
 void rota__frame_drop_token(struct frame *frame);
 

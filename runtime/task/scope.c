@@ -18,6 +18,8 @@ struct scope {
   uintptr_t origin;
   struct saved_mode float_mode; /* the owner's at its first spawn */
   bool has_spawned;
+  struct lock
+      round_lock; /* so that a cancel from outside falls wholly before or after a wait ends */
   void *apart_from_join[CACHE_LINE / sizeof(void *) - 1];
 
   struct join join;
@@ -81,6 +83,7 @@ void rota_scope_init(rota_scope *storage, rota_token *token) {
   struct scope *scope = (struct scope *)storage;
   scope->owner = this_strand();
   scope->has_spawned = false;
+  scope->round_lock = (struct lock){0};
   frame_init_nested(&scope->frame, rota__here.frame, token);
   scope->origin = (uintptr_t)rota__here.serving;
   scope->join.owner.run = run_stolen;
@@ -177,8 +180,13 @@ void rota_scope_spawn(rota_scope *storage, rota_task_fn fn, void *arg) {
 }
 
 void rota_scope_cancel(rota_scope *storage) {
-  if (storage)
-    rota__frame_stop(&((struct scope *)storage)->frame, ROTA_ECANCELED);
+  if (!storage)
+    return;
+  struct scope *scope = (struct scope *)storage;
+  lock(&scope->round_lock);
+  rota_token *token = rota__frame_begin_stop(&scope->frame, ROTA_ECANCELED);
+  unlock(&scope->round_lock);
+  rota__cancel_sealed_token(token);
 }
 
 /* Finishes one range of indices before it starts on what has been spawned meanwhile, so that it
@@ -235,6 +243,15 @@ static NOINLINE int check_caller(const struct scope *scope) {
   return scope->owner == rota__here.strand ? 0 : ROTA_EINVAL;
 }
 
+/* Returns the outcome of the round that is over. */
+static NOINLINE int reset_frame(struct scope *scope) {
+  lock(&scope->round_lock);
+  int outcome = frame_conclude(&scope->frame);
+  atomic_store(&scope->frame.stop, 0);
+  unlock(&scope->round_lock);
+  return outcome;
+}
+
 int rota_scope_wait(rota_scope *storage) {
   if (!storage)
     return ROTA_EINVAL;
@@ -252,8 +269,7 @@ int rota_scope_wait(rota_scope *storage) {
   store_relaxed(&scope->join.state, 0);
   scope->own_count = 0;
   scope->has_spawned = false;
-  int outcome = frame_conclude(&scope->frame);
-  if (unlikely(outcome))
-    atomic_store(&scope->frame.stop, 0);
-  return outcome;
+  return unlikely(load_relaxed(&scope->frame.own_token) || frame_is_canceled(&scope->frame))
+             ? reset_frame(scope)
+             : 0;
 }
