@@ -45,6 +45,8 @@ model_module = shared_module(
   pool_check_source,
   'scenarios/apart.c',
   'scenarios/channel.c',
+  'scenarios/condition.c',
+  'scenarios/current_token.c',
   'scenarios/deque.c',
   'scenarios/event.c',
   'scenarios/fifo.c',
@@ -61,9 +63,13 @@ model_module = shared_module(
   'scenarios/pool.c',
   'scenarios/resident.c',
   'scenarios/room.c',
+  'scenarios/rwlock.c',
+  'scenarios/select.c',
+  'scenarios/semaphore.c',
   'scenarios/shutdown.c',
   'scenarios/stage.c',
   'scenarios/task.c',
+  'scenarios/timeouts.c',
   'scenarios/token.c',
   'scenarios/worker.c',
   c_args: [
@@ -90,8 +96,8 @@ model_module = shared_module(
 
 foreach topic : [
   'deque', 'fifo', 'group', 'stack', 'lock', 'event', 'pool', 'slot', 'worker', 'monitor', 'timer',
-  'room', 'market', 'shutdown', 'join', 'inline', 'task', 'token', 'mutex', 'channel', 'apart',
-  'mix', 'resident', 'on_fibers',
+  'room', 'market', 'shutdown', 'join', 'inline', 'task', 'token', 'mutex', 'channel', 'select',
+  'current_token', 'rwlock', 'semaphore', 'condition', 'timeouts', 'apart', 'mix', 'resident', 'on_fibers',
 ]
   test('model_' + topic, model_checker, args: [model_module, topic + '_'], suite: 'model', timeout: 300)
 endforeach

@@ -355,16 +355,16 @@ BY_SCENARIOS_AND_FILE = {
     ("token_", "runtime/task/token.h"): [weaken("token_is_canceled", "atomic_load")],
     ("token_", "runtime/task/token.c"): [
         weaken("mark", "atomic_store"),
-        change("rota_token_create", "load_relaxed(&parent->is_canceled)", "false"),
-        change("rota__token_listen", "!load_relaxed(&token->is_canceled)", "true"),
-        change("rota__token_unlisten", "!load_relaxed(&token->is_canceled)", "true"),
+        change("rota__token_adopt", "load_relaxed(&parent->is_canceled)", "false"),
+        change("rota__token_list", "!load_relaxed(&token->is_canceled)", "true"),
+        change("rota__token_unlist", "!load_relaxed(&token->is_canceled)", "true"),
         weaken("drop_reference", "atomic_fetch_sub"),
         change("leave_parent", "list_remove(&token->sibling)", "(void)0"),
         change("mark_children", "cancellation->at = child;",
                "cancellation->at = child; unlist_first_child(token);"),
     ],
     ("token_", "runtime/task/token_callback.c"): [
-        change("rota_token_register", "load_relaxed(&token->is_canceled)", "false"),
+        change("rota_token_register", "rota__token_run_callback(&callback->link)", "(void)0"),
         change("rota__token_run_callback",
                "swap_state(callback, CALLBACK_PENDING, CALLBACK_RUNNING)",
                "callback->state == CALLBACK_PENDING && (callback->state = CALLBACK_RUNNING)"),
@@ -379,14 +379,16 @@ BY_SCENARIOS_AND_FILE = {
     ("token_may", "runtime/scheduler/monitor.c"): [
         change("rota__monitor_is_idle", "uv_hrtime() + TICK / 2", "0"),
     ],
-    ("mutex_", "runtime/sync/mutex.c"): [
-        weaken("take", "atomic_compare_exchange"),
-        weaken("release_unmarked", "atomic_compare_exchange"),
-        change("caller_holds", "const struct strand *strand = this_strand();",
+    ("mutex_", "runtime/sync/mutex.h"): [
+        weaken("mutex_take", "atomic_compare_exchange"),
+        weaken("mutex_release_unmarked", "atomic_compare_exchange"),
+        change("mutex_is_callers", "const struct strand *strand = this_strand();",
                "uintptr_t early = load_relaxed(&mutex->word), strand = (uintptr_t)this_strand();"
                "if (early == strand) return true;"),
-        change("lock_slowly", "attempt.mark = MUTEX_MARKED;"),
-        change("lock_slowly", "|| is_late)", ")"),
+    ],
+    ("mutex_", "runtime/sync/mutex.c"): [
+        change("rota__mutex_lock", "attempt.mark = MUTEX_MARKED;"),
+        change("rota__mutex_lock", "|| error)", ")"),
         change("take_or_mark", "!is_free_for(attempt, word) &&"),
         change("must_wait_for_unlock", "!is_no_slower(strand_in(word)->thread, waiter)", "false"),
         change("release_to_waiter", "claimed && claimed->reservation", "false"),
@@ -396,7 +398,7 @@ BY_SCENARIOS_AND_FILE = {
     ],
     ("mutex_holder", "runtime/pool/slots.c"): [change("make_ready", "is_borrower(seat)", "false")],
     ("mutex_goes", "runtime/context/wait_list.c"): [
-        change("rota__fair_list_claim", "&& rota__waiter_secure_slot(*end)"),
+        change("rota__wait_list_claim_one", "&& rota__waiter_secure_slot(*end)"),
         change("find_line", "(*head)->waiter->runs_in != waiter->runs_in ||"),
     ],
     ("resident_mutex_that", "runtime/context/wait_list.c"): [
@@ -404,8 +406,8 @@ BY_SCENARIOS_AND_FILE = {
         change("leave_to_themselves", "end = &line->next_line;"),
     ],
     ("resident_mutex_that", "runtime/sync/mutex.c"): [
-        change("lock_slowly", "looks_soon ? earlier(", "false ? earlier("),
-        change("lock_slowly", "attempt.mark = MUTEX_MARKED;",
+        change("rota__mutex_lock", "looks_soon ? earlier(", "false ? earlier("),
+        change("rota__mutex_lock", "attempt.mark = MUTEX_MARKED;",
                "attempt.mark = outcome == 0 ? MUTEX_MARKED : 0;"),
     ],
     ("channel_", "runtime/sync/channel.h"): [
@@ -418,21 +420,127 @@ BY_SCENARIOS_AND_FILE = {
         change("rota_channel_release", "close_and_unretain(channel)",
                "channel_unretain(channel)"),
     ],
-    ("channel_", "runtime/sync/channel_wait.c"): [
+    ("channel_", "runtime/sync/channel_wait.h"): [
         change("must_wait_for_channel", "== ROTA_EBUSY", "|| true"),
         change("must_wait_for_channel",
                "fair_list_limit_sleep(channel_waiters(node->object, side), node->waiter);"),
-        change("sleep_and_try", "ask_one(transfer, (size_t)index,", "ask_each(transfer,"),
+    ],
+    ("channel_", "runtime/sync/channel_wait.c"): [
+        change("sleep_and_try", "unlikely(outcome)) return",
+               "token_is_canceled(attempt.token)) return ROTA_ECANCELED; if (outcome) return"),
         change("transfer_with_sleeps", "unlikely(owes_wakeup)", "false"),
     ],
     ("channel_close", "runtime/sync/channel_wait.c"): [
         change("rota_channel_receive", "&& timeout_ms"),
     ],
-    ("channel_serves", "runtime/sync/channel_wait.c"): [
-        change("sleep_and_try", "|| waiter.reservation"),
+    ("channel_serves", "runtime/sync/channel_wait.h"): [
+        change("transfer_try_after_wakeup", "|| waiter->reservation"),
     ],
     ("channel_wakes", "runtime/sync/agent.c"): [
         change("must_wait_for_message", "== ROTA_EBUSY", "|| true"),
+    ],
+    ("select_", "runtime/sync/select.c"): [
+        change("judge_try", "result == ROTA_EBUSY ||"),
+        change("sleep_and_take", "if (!choice_is_channel(choice))",
+               "if (token_is_canceled(selection->token)) return ROTA_ECANCELED;"
+               "if (!choice_is_channel(choice))"),
+        change("sleep_on_choices", "add_token_node(nodes, count, selection->token)", "count"),
+        change("sleep_on_choices", "index == outcome ? result :", "false ? result :"),
+        change("leave_channels", "&& selection->owes_wakeup", "&& false"),
+    ],
+    ("select_leaves", "runtime/sync/select.c"): [
+        change("sleep_and_take", "if (!choice_is_channel(choice))",
+               "if (!waiter.reservation) return take_ready(selection, false); if (false)"),
+    ],
+    ("select_lets", "runtime/sync/select.c"): [
+        change("take_with_sleeps", "retain_channels(selection);",
+               "void leave_channels(void *unused) {}"),
+    ],
+    ("select_sends", "runtime/sync/channel_wait.h"): [
+        change("transfer_node_init", "must_wait_for_room :", "must_wait_for_message :"),
+    ],
+    ("select_takes", "runtime/context/wait_list.h"): [
+        change("wait_on", "waiter_claim(waiter, nodes[heard].outcome)", "true"),
+        change("wait_on", "nodes[i].outcome != outcome", "outcome < 0"),
+    ],
+    ("current_token_", "runtime/task/current_token.c"): [
+        change("offer_token", "atomic_compare_exchange_strong(&frame->own_token, &own, token)",
+               "!(own = frame->own_token) && (frame->own_token = token)"),
+        weaken("offer_token", "atomic_compare_exchange"),
+        weaken("token_of", "atomic_load"),
+        change("make_tokens", "rota__token_adopt(token, parent)", "rota__token_adopt(token, NULL)"),
+        change("make_tokens", "parent != token", "false"),
+        change("rota__token_for_wait", "&& !token_is_canceled(given)"),
+        change("rota__token_for_wait", "keeper && !keeper->is_task", "false"),
+        change("rota_is_canceled",
+               "token_is_canceled(offer_token(keeper_of(frame), &already_canceled))", "true"),
+        change("rota__frame_seal_token", "offer_token(frame, &already_canceled)",
+               "frame->own_token ?: &already_canceled"),
+    ],
+    ("current_token_of", "runtime/task/scope.c"): [
+        change("rota_scope_cancel", "lock(&scope->round_lock); rota_token", "rota_token"),
+        change("rota_scope_wait", "load_relaxed(&scope->frame.own_token) ||"),
+    ],
+    ("rwlock_", "runtime/sync/rwlock.c"): [
+        weaken("is_shut", "atomic_load(&lock->mutex.word", "acquire"),
+        weaken("is_shut", "atomic_load(&lock->is_for_writer", "acquire"),
+        weaken("shut", "atomic_store", "release"),
+        weaken("has_no_readers", "atomic_load", "acquire"),
+        weaken("leave", "atomic_compare_exchange"),
+        change("enter_unless_shut", "likely(!is_shut(lock))", "true"),
+        change("enter_unless_shut", "leave(lock)", "lock->state -= RWLOCK_READER"),
+        change("enter_slowly", "find_read(&this_strand()->reads, lock)", "false"),
+        change("leave_to_writer", "/ RWLOCK_READER == 1"),
+        change("must_wait_for_readers", ">= RWLOCK_READER", "|| true"),
+        change("write_slowly", "(void)rota__mutex_unlock(&lock->mutex)", "(void)0"),
+    ],
+    ("rwlock_may", "runtime/sync/rwlock.c"): [
+        change("await_readers", "wait_list_lock(&lock->writer); atomic_fetch_and(",
+               "lock->state &= ~RWLOCK_AWAITED; return error; atomic_fetch_and("),
+    ],
+    ("rwlock_waiter", "runtime/sync/mutex.c"): [
+        change("rota__mutex_lock", "|| error)", "|| error == ROTA_ETIMEDOUT)"),
+    ],
+    ("semaphore_", "runtime/sync/semaphore.c"): [
+        weaken("rota_semaphore_acquire", "atomic_compare_exchange"),
+        weaken("rota_semaphore_release", "atomic_compare_exchange"),
+        change("rota_semaphore_acquire", "!(word & SEMAPHORE_AWAITED) &&"),
+        change("acquire_slowly", "call_next_and_unlock(semaphore, NULL, now)",
+               "wait_list_unlock(&semaphore->waiters)"),
+        change("call", "!waiter_claim(&request->waiter, 0)",
+               "waiter_claim(&request->waiter, 0), false"),
+        change("prepare_to_sleep", "request->called_at = 0;"),
+    ],
+    ("semaphore_may", "runtime/sync/semaphore.c"): [
+        change("release_to_waiters", "semaphore->waiters.first ? 0 : ROTA_EBUSY", "0"),
+    ],
+    ("semaphore_permit", "runtime/sync/semaphore.c"): [
+        change("next_to_serve", "!is_absent &&"),
+        change("call", "rota__waiter_secure_slot(&request->waiter)", "true"),
+        change("call_next_and_unlock", "next->called_at + OVERTAKEN_AFTER", "NEVER"),
+    ],
+    ("condition_", "runtime/sync/condition.c"): [
+        change("rota_condition_wait",
+               "(void)wait_node_listen(&node, &waiter); (void)rota_mutex_unlock(mutex);",
+               "(void)rota_mutex_unlock(mutex); (void)wait_node_listen(&node, &waiter);"),
+        change("rota_condition_wait", "if (outcome)", "if (false)"),
+        change("rota_condition_wait", "return outcome;",
+               "return token_is_canceled(token) ? ROTA_ECANCELED : outcome;"),
+        change("wake", "condition->waiters.first != NULL", "false"),
+        change("wake", "if (wakes_all)", "if (false)"),
+    ],
+    ("condition_signal", "runtime/context/wait_list.c"): [
+        change("rota__wait_list_claim_one", "rota__waiter_secure_slot(*end)", "true"),
+    ],
+    ("timeouts_", "runtime/pool/timeouts.c"): [
+        change("rota__timeouts_take_over", "waiter->deadline = NEVER;"),
+        change("rota__timeouts_expire", "waiter_claim(seat->timeout.waiter, ROTA_ETIMEDOUT)",
+               "waiter_claim(seat->timeout.waiter, ROTA_ETIMEDOUT) || true"),
+        change("rota__timeouts_expire", "orders->calls_monitor = true;"),
+        change("rota__timeouts_tend", "rota__pool_poke(pool);"),
+    ],
+    ("timeouts_", "runtime/pool/slots.c"): [
+        change("leave_wait", "rota__heap_remove(&seat->pool->timeouts, &seat->timeout.node);"),
     ],
     ("stack_is_put", "groups/fork_stack.c"): [
         change("take_oldest", "fork_job(fork, float_mode)", "fork_job(fork, stack->float_mode)"),
@@ -509,8 +617,8 @@ BY_SCENARIOS_AND_FILE = {
                "waiter->phase != suspended || !(waiter->phase = WAITER_ASLEEP)"),
         change("rota__waiter_secure_slot", "if (!has_slot)", "if (false)"),
     ],
-    ("resident_keeps", "runtime/pool/resident.c"): [
-        change("count_residents", "carrier->seat->holds += change;"),
+    ("resident_keeps", "runtime/pool/spreading.c"): [
+        change("rota__spreading_count", "carrier->seat->holds += change;"),
     ],
     ("resident_keeps", "runtime/pool/worker.c"): [
         change("sleep_until_needed", "retire_at = worker->carrier.residents", "retire_at = false"),
@@ -529,9 +637,9 @@ BY_SCENARIOS_AND_FILE = {
     ],
     ("resident_of", "runtime/pool/pool.h"): [weaken("pool_concerns_others", "atomic_load")],
     # A shared counter in each kind of work, and then real ways of coming to share a line.
-    ("apart_", "runtime/task/token.c"): [count_all("rota_token_cancel", "cancellation_init(")],
+    ("apart_", "runtime/task/token.c"): [count_all("rota__token_cancel", "cancellation_init(")],
     ("apart_", "runtime/task/delay.c"): [count_all("rota__delay_arm", "rota__timer_arm(")],
-    ("apart_", "runtime/task/cancel.c"): [count_all("rota__frame_stop", "atomic_fetch_add(")],
+    ("apart_", "runtime/task/cancel.c"): [count_all("rota__frame_begin_stop", "atomic_fetch_add")],
     ("apart_", "runtime/context/event_many.c"): [count_all("leave", "wait_list_unlock(")],
     ("apart_", "runtime/context/waiter.c"): [count_all("park_until_woken", "for (")],
     ("apart_", "runtime/sync/channel.h"): [count_all("advance_and_unlock", "end->cursor +=")],

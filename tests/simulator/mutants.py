@@ -76,7 +76,7 @@ BY_FILE = {
         ("shares/woken", "rota__sleep_is_stuck", "STUCK_AFTER * (1 + beyond)", "STUCK_AFTER / 2"),
     ],
     "runtime/context/wait_list.c": [
-        ("wakeups/nobody", "rota__fair_list_claim", "rota__waiter_secure_slot(*end)", "true"),
+        ("wakeups/nobody", "rota__wait_list_claim_one", "rota__waiter_secure_slot(*end)", "true"),
         ("wakeups/a_waiter", "rota__fair_list_claim", "if (claimed)", "if (false)"),
         ("wakeups/a_waiter", "leave_to_themselves", "&& line->waiter->looks_soon", ""),
     ],
@@ -118,11 +118,15 @@ BY_FILE = {
         ("wakeups/a_woken", "choose_successor", "|| oldest->overtaken >= MOST_OVERTAKING", ""),
         ("mixes", "give_up_slot", "seat->pool->counts.held--", ""),
     ],
+    "runtime/pool/timeouts.c": [
+        ("timers/a_sleep", "rota__timeouts_expire", "orders->calls_monitor = true;", ""),
+        ("timers/a_sleep", "rota__timeouts_tend", "rota__pool_poke(pool);", ""),
+    ],
     "runtime/pool/watch.c": [
         ("fibers/residents", "flag_passed_over", "carrier_has_runnable(seat->carrier)", "false"),
         ("fibers/timeouts", "flag_passed_over", "carrier_is_due(seat->carrier)", "false"),
         ("fibers/a_blocked", "flag_passed_over",
-         "is_passed_over && seat_state(seat) != SEAT_ACTIVE", "seat_state(seat) != SEAT_ACTIVE"),
+         "keeps_fiber_waiting && seat_state(seat) != SEAT_ACTIVE", "seat_state(seat) != SEAT_ACTIVE"),
         ("fibers/max_fibers", "lack_of_stacks", "if (counts->lacks_fibers)", "if (false)"),
         ("threads/injection_goes", "choose", "(now - watch->ticked_at) / FEW_WAKEUPS", "9999"),
         ("threads/an_idle", "act_on", "end_watch(watch, pool)", ""),

@@ -55,9 +55,35 @@ static void beside_tasks_that_never_end(enum kind unused) {
   expect_timers_on_time(busy);
 }
 
+struct nap {
+  uint64_t ms;
+  uint64_t lateness;
+};
+
+/* It leaves more tasks queued than there are slots, and they end at once. */
+static void sleep_before_a_backlog(struct errand *errand) {
+  struct nap *nap = errand->arg;
+  submit_many(errand->team, 4, NULL, NULL);
+  uint64_t due = kernel.now + nap->ms * MILLISECOND;
+  rota_sleep(nap->ms);
+  expect_at_least(in_ms(kernel.now), in_ms(due), "the time at which a sleep ended");
+  nap->lateness = kernel.now - due;
+}
+
+/* A busy pool keeps such timeouts itself, and an idle one has no other reason to look at them. */
+static void a_sleep_ends_on_time_once_the_backlog_has_gone(enum kind unused) {
+  (void)unused;
+  struct team *team = new_team((rota_policy){.max_concurrency = 1});
+  for (struct nap nap = {.ms = 1}; nap.ms < 100; nap.ms *= 3) {
+    await(&submit(team, sleep_before_a_backlog, &nap)->ended_at, 1, "the end of a sleep");
+    expect_at_most(in_ms(nap.lateness), 1.5, "ms that a sleep was late");
+  }
+}
+
 const struct scenario timer_scenarios[] = {
     SCENARIO(beside_a_busy_default_scheduler, .lineups = ALL_LINEUPS,
              .kinds = KIND(ENDS) | KIND(RALLIES) | KIND(LOOPS) | KIND(NAPS) | KIND(LOCKS)),
     SCENARIO(beside_tasks_that_never_end, .lineups = ALL_LINEUPS),
+    SCENARIO(a_sleep_ends_on_time_once_the_backlog_has_gone),
     {0},
 };
