@@ -20,7 +20,9 @@ PATIENCE = 60  # seconds
 NEVER, SOON = 3_600_000, 100  # milliseconds
 ENDLESS = f"/primes/{2**32 - 1}"  # hours of work
 
-# The server inherits this limit.
+# The server inherits these. By default ThreadSanitizer sleeps for a second at each exit.
+os.environ["ROTA_CPUS"] = "2"
+os.environ["TSAN_OPTIONS"] = os.environ.get("TSAN_OPTIONS", "") + " atexit_sleep_ms=0"
 _, DESCRIPTORS = resource.getrlimit(resource.RLIMIT_NOFILE)
 resource.setrlimit(resource.RLIMIT_NOFILE, (DESCRIPTORS, DESCRIPTORS))
 
@@ -60,8 +62,7 @@ class Client:
 class HttpServer(unittest.TestCase):
     def start(self, request_ms=NEVER, idle_ms=NEVER):
         self.process = subprocess.Popen(
-            [SERVER, "0", str(request_ms), str(idle_ms)],
-            stdout=subprocess.PIPE, text=True, env={**os.environ, "ROTA_CPUS": "2"})
+            [SERVER, "0", str(request_ms), str(idle_ms)], stdout=subprocess.PIPE, text=True)
         self.addCleanup(self.process.stdout.close)
         self.addCleanup(self.process.wait)
         self.addCleanup(self.process.kill)
@@ -150,6 +151,15 @@ class HttpServer(unittest.TestCase):
         client = self.connect()
         client.send(get(ENDLESS))
         self.assert_ends_with(client, 503)
+
+    def test_canceled_work_does_not_wait_for_its_turn(self):
+        self.start()
+        clients = [self.connect() for _ in range(10)]
+        for client in clients:
+            client.begin(get(ENDLESS))
+        for client in reversed(clients):
+            client.socket.shutdown(socket.SHUT_WR)
+            self.assert_ends_with(client, 503)
 
     def test_a_client_that_never_reads_is_dropped(self):
         self.start(request_ms=SOON)

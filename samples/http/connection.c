@@ -70,11 +70,17 @@ static int compute(struct connection *client, struct question *question, rota_to
   if (result != 0)
     return result;
   rota_choice choices[] = {{.task = task}, {.readable = client->io}};
-  while (client->size < MAX_REQUEST && rota_select(choices, 2, ROTA_FOREVER, deadline) == 1)
-    if (read_more(client, ROTA_FOREVER, deadline) != 0)
+  while (rota_select(choices, 2, ROTA_FOREVER, deadline) == 1) {
+    if (client->size == MAX_REQUEST)
+      choices[1].readable = NULL; /* There is no room for more of the next requests. */
+    else if (read_more(client, ROTA_FOREVER, deadline) != 0)
       rota_token_cancel(deadline);
-  /* Even a canceled task uses `question` until it has ended. */
-  CHECK(rota_task_wait(task, ROTA_FOREVER, &result));
+  }
+  /* Wait only for a task that has started, since that uses `question`. A queued one ends at its
+   * turn, even if it is canceled, and that can be long after the deadline. */
+  result = ROTA_ECANCELED;
+  if (rota_task_cancel(task) != 0)
+    CHECK(rota_task_wait(task, ROTA_FOREVER, &result));
   rota_task_release(task);
   return result;
 }
