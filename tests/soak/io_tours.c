@@ -81,11 +81,16 @@ static int read_a_byte(rota_io *io, uint64_t timeout_ms) {
   return rota_io_read(io, &byte, 1, &got, timeout_ms, NULL);
 }
 
+/* This is sure to need a poller. */
+static int read_in_vain(void *io) {
+  REFUSED(read_a_byte(io, 1), ROTA_ETIMEDOUT);
+  return 0;
+}
+
 static void send_stream(struct tour *tour, struct stream *stream) {
   if (!open_end(stream, READING) || !open_end(stream, WRITING))
     return;
-  /* This one is sure to need a poller. */
-  REFUSED(read_a_byte(stream->ios[READING], 1), ROTA_ETIMEDOUT);
+  read_in_vain(stream->ios[READING]);
   rota_task *writer;
   if (!OK(rota_task_start(&writer, write_stream, stream, NULL)))
     return;
@@ -154,6 +159,17 @@ static void close_under_a_reader(struct tour *tour, struct stream *stream) {
   CHECK_OK(outcome_of(reader));
 }
 
+/* On fibers, the reader's thread then gives up its poll while this one closes the descriptor. */
+static void close_after_a_reader(struct tour *tour, struct stream *stream) {
+  rota_choice reader = {0};
+  if (!open_end(stream, READING) ||
+      !OK(rota_task_start(&reader.task, read_in_vain, stream->ios[READING], NULL)))
+    return;
+  CHECK_OK(rota_select(&reader, 1, ROTA_FOREVER, NULL));
+  rota_task_release(reader.task);
+  tour->tasks++;
+}
+
 void tour_descriptors(struct tour *tour) {
   static const struct {
     bool (*make)(struct stream *stream);
@@ -161,7 +177,8 @@ void tour_descriptors(struct tour *tour) {
   } legs[] = {{make_pipe, send_stream},
               {make_socket_pair, send_stream},
               {make_connection, send_stream},
-              {make_socket_pair, close_under_a_reader}};
+              {make_socket_pair, close_under_a_reader},
+              {make_pipe, close_after_a_reader}};
   for (size_t i = 0; i < tour->size; i++)
     tour->numbers[i] = rng_next(&tour->rng);
   for (size_t i = 0; i < COUNT_OF(legs); i++) {

@@ -48,7 +48,7 @@ static void borrow_permits(struct club *club, size_t turn) {
   size_t permits = 1 + turn % PERMITS;
   if (gave_up(rota_semaphore_acquire(&club->semaphore, permits, turn % 2, club->leave)))
     CHECK_OK(rota_semaphore_acquire(&club->semaphore, permits, ROTA_FOREVER, NULL));
-  CHECK((club->permits_out += permits) <= PERMITS);
+  CHECK(atomic_fetch_add(&club->permits_out, permits) + permits <= PERMITS);
   if (turn % 8 == 2)
     rota_yield();
   club->permits_out -= permits;
