@@ -18,8 +18,8 @@ struct scope {
   uintptr_t origin;
   struct saved_mode float_mode; /* the owner's at its first spawn */
   bool has_spawned;
-  struct lock
-      round_lock; /* so that a cancel from outside falls wholly before or after a wait ends */
+  /* So that a cancel from outside falls wholly before or wholly after the end of a wait. */
+  struct lock round_lock;
   void *apart_from_join[CACHE_LINE / sizeof(void *) - 1];
 
   struct join join;

@@ -433,7 +433,7 @@ BY_SCENARIOS_AND_FILE = {
     ("channel_close", "runtime/sync/channel_wait.c"): [
         change("rota_channel_receive", "&& timeout_ms"),
     ],
-    ("channel_serves", "runtime/sync/channel_wait.h"): [
+    ("select_that_is", "runtime/sync/channel_wait.h"): [
         change("transfer_try_after_wakeup", "|| waiter->reservation"),
     ],
     ("channel_wakes", "runtime/sync/agent.c"): [
@@ -446,6 +446,8 @@ BY_SCENARIOS_AND_FILE = {
                "if (!choice_is_channel(choice))"),
         change("sleep_on_choices", "add_token_node(nodes, count, selection->token)", "count"),
         change("sleep_on_choices", "index == outcome ? result :", "false ? result :"),
+    ],
+    ("select_that_is", "runtime/sync/select.c"): [
         change("leave_channels", "&& selection->owes_wakeup", "&& false"),
     ],
     ("select_leaves", "runtime/sync/select.c"): [
@@ -496,10 +498,11 @@ BY_SCENARIOS_AND_FILE = {
     ],
     ("rwlock_may", "runtime/sync/rwlock.c"): [
         change("await_readers", "wait_list_lock(&lock->writer); atomic_fetch_and(",
-               "lock->state &= ~RWLOCK_AWAITED; return error; atomic_fetch_and("),
+               "lock->state &= ~RWLOCK_AWAITED; return has_no_readers(lock) ? 0 : error; ("),
     ],
-    ("rwlock_waiter", "runtime/sync/mutex.c"): [
-        change("rota__mutex_lock", "|| error)", "|| error == ROTA_ETIMEDOUT)"),
+    ("rwlock_w", "runtime/sync/mutex.c"): [
+        change("rota__mutex_lock", "add_token_node(nodes, 1, token)", "1"),
+        change("rota__mutex_lock", "error = outcome;", "error = 0;"),
     ],
     ("semaphore_", "runtime/sync/semaphore.c"): [
         weaken("rota_semaphore_acquire", "atomic_compare_exchange"),
@@ -533,11 +536,9 @@ BY_SCENARIOS_AND_FILE = {
         change("rota__wait_list_claim_one", "rota__waiter_secure_slot(*end)", "true"),
     ],
     ("timeouts_", "runtime/pool/timeouts.c"): [
-        change("rota__timeouts_take_over", "waiter->deadline = NEVER;"),
         change("rota__timeouts_expire", "waiter_claim(seat->timeout.waiter, ROTA_ETIMEDOUT)",
                "waiter_claim(seat->timeout.waiter, ROTA_ETIMEDOUT) || true"),
-        change("rota__timeouts_expire", "orders->calls_monitor = true;"),
-        change("rota__timeouts_tend", "rota__pool_poke(pool);"),
+        change("rota__timeouts_tend", "return atomic_load(&pool->timeouts_due)", "return NEVER"),
     ],
     ("timeouts_", "runtime/pool/slots.c"): [
         change("leave_wait", "rota__heap_remove(&seat->pool->timeouts, &seat->timeout.node);"),

@@ -121,6 +121,8 @@ BY_FILE = {
     "runtime/pool/timeouts.c": [
         ("timers/a_sleep", "rota__timeouts_expire", "orders->calls_monitor = true;", ""),
         ("timers/a_sleep", "rota__timeouts_tend", "rota__pool_poke(pool);", ""),
+        ("timers/a_sleep", "rota__timeouts_tend", "return atomic_load(&pool->timeouts_due)",
+         "return NEVER"),
     ],
     "runtime/pool/watch.c": [
         ("fibers/residents", "flag_passed_over", "carrier_has_runnable(seat->carrier)", "false"),

@@ -70,7 +70,7 @@ SCENARIO_ON_BOTH_KINDS(rwlock_is_shared_by_tasks_and_a_thread, 120) {
 
 static struct latch readers_inside;
 
-static void read_until_written(void *arg) {
+static void read_before_the_writer(void *arg) {
   (void)arg;
   CHECK(rota_rwlock_read(&shared->lock, ROTA_FOREVER, NULL) == 0);
   model_signal(&readers_inside);
@@ -83,10 +83,12 @@ static void read_until_written(void *arg) {
 
 SCENARIO(rwlock_may_be_freed_by_the_writer_that_its_last_reader_lets_in, 800) {
   prepare();
-  unsigned threads[] = {model_spawn(read_until_written, NULL),
-                        model_spawn(read_until_written, NULL)};
+  unsigned threads[] = {model_spawn(read_before_the_writer, NULL),
+                        model_spawn(read_before_the_writer, NULL)};
   model_await(&readers_inside, 2);
-  write_once(NULL);
+  model_allow_idle(MILLISECOND);
+  if (visit(true, 1, NULL) != 0)
+    write_once(NULL);
   free(shared);
   model_join(threads[0]);
   model_join(threads[1]);

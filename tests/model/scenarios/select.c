@@ -97,6 +97,21 @@ SCENARIO(select_leaves_no_message_beside_a_sleeper, 600) {
   finish(threads, 3);
 }
 
+static void receive_one_from_either(void *arg) {
+  (void)arg;
+  (void)receive_from_either();
+}
+
+/* Between taking its message and ending its reservation, the heir hides the second message. */
+SCENARIO(select_that_is_an_heir_passes_on_the_wake_up_that_it_has_spoiled, 600) {
+  create_channels(2);
+  unsigned threads[] = {model_spawn(receive_one_from_either, NULL),
+                        model_spawn(receive_one_from_either, NULL)};
+  stage_let_others_sleep();
+  send_two(channels[0]);
+  finish(threads, 2);
+}
+
 /* Sends three messages on its own channel and receives three on the other, in any order. */
 static void exchange(void *own) {
   rota_channel *other = channels[own == channels[0]];

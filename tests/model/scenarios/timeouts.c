@@ -1,16 +1,19 @@
 /* A short timeout that a busy pool keeps ends its wait once, and on time. */
 #include "tests/model/scenarios/stage.h"
 
+/* Long enough for the monitor to stop watching the pool, whose ticks would run dispatch. */
+enum { SLEEP_MS = 30 };
+
 static struct latch started, has_backlog, ended;
 static rota_semaphore semaphore;
 
 /* Has `fn` run, with another task queued behind it for the only slot. */
-static void run_before_a_backlog(rota_fn fn) {
+static void run_before_a_backlog(rota_fn fn, uint64_t timeout_ms) {
   stage_open(1);
   stage_schedule(fn, NULL);
   model_await(&started, 1);
   stage_schedule(item_use, item_make());
-  model_allow_idle(MILLISECOND + QUICK_TICK + BUSY_LOCK_ALLOWANCE);
+  model_allow_idle(timeout_ms * MILLISECOND + QUICK_TICK + BUSY_LOCK_ALLOWANCE);
   model_signal(&has_backlog);
 }
 
@@ -22,12 +25,12 @@ static void await_backlog(void) {
 static void sleep_briefly(void *arg) {
   (void)arg;
   await_backlog();
-  rota_sleep(1);
+  rota_sleep(SLEEP_MS);
   model_signal(&ended);
 }
 
 SCENARIO(timeouts_that_a_pool_keeps_expire_once_it_is_idle, 150) {
-  run_before_a_backlog(sleep_briefly);
+  run_before_a_backlog(sleep_briefly, SLEEP_MS);
   model_await(&ended, 1);
   stage_close();
 }
@@ -48,7 +51,7 @@ static void borrow_twice(void *arg) {
 }
 
 SCENARIO(timeouts_that_a_pool_keeps_may_race_a_waker, 400) {
-  run_before_a_backlog(borrow_twice);
+  run_before_a_backlog(borrow_twice, 1);
   model_await(&items_used, 1);
   stage_dawdle();
   stage_dawdle();

@@ -55,28 +55,45 @@ static void beside_tasks_that_never_end(enum kind unused) {
   expect_timers_on_time(busy);
 }
 
-struct nap {
-  uint64_t ms;
-  uint64_t lateness;
-};
+static uint64_t sleep_ms;
+static bool is_cut_short; /* the shorter wait is, by the task with the longer one */
+static rota_semaphore permit;
 
-/* It leaves more tasks queued than there are slots, and they end at once. */
+static void expect_sleep_on_time(uint64_t ms) {
+  uint64_t began = kernel.now;
+  rota_sleep(ms);
+  expect_at_least(in_ms(kernel.now - began), (double)ms, "ms that a sleep lasted");
+  expect_at_most(in_ms(kernel.now - began) - (double)ms, 1, "ms that a sleep was late");
+}
+
+static void sleep_for_longer(struct errand *errand) {
+  (void)errand;
+  OK(rota_semaphore_release(&permit, is_cut_short));
+  expect_sleep_on_time(3 * sleep_ms);
+}
+
+/* The backlog waits until the monitor's ticks are far apart, and then ends at once. */
 static void sleep_before_a_backlog(struct errand *errand) {
-  struct nap *nap = errand->arg;
+  *(struct errand **)errand->arg = submit(errand->team, sleep_for_longer, NULL);
   submit_many(errand->team, 4, NULL, NULL);
-  uint64_t due = kernel.now + nap->ms * MILLISECOND;
-  rota_sleep(nap->ms);
-  expect_at_least(in_ms(kernel.now), in_ms(due), "the time at which a sleep ended");
-  nap->lateness = kernel.now - due;
+  compute(errand->team, 6 * MILLISECOND);
+  if (is_cut_short)
+    OK(rota_semaphore_acquire(&permit, 1, sleep_ms, NULL));
+  else
+    expect_sleep_on_time(sleep_ms);
 }
 
 /* A busy pool keeps such timeouts itself, and an idle one has no other reason to look at them. */
 static void a_sleep_ends_on_time_once_the_backlog_has_gone(enum kind unused) {
   (void)unused;
   struct team *team = new_team((rota_policy){.max_concurrency = 1});
-  for (struct nap nap = {.ms = 1}; nap.ms < 100; nap.ms *= 3) {
-    await(&submit(team, sleep_before_a_backlog, &nap)->ended_at, 1, "the end of a sleep");
-    expect_at_most(in_ms(nap.lateness), 1.5, "ms that a sleep was late");
+  static const uint64_t lengths[] = {1, 3, 9, 27, 27};
+  for (unsigned i = 0; i < 5; i++) {
+    sleep_ms = lengths[i];
+    is_cut_short = i == 4;
+    struct errand *second;
+    await(&submit(team, sleep_before_a_backlog, (void *)&second)->ended_at, 1, "a sleep's end");
+    await(&second->ended_at, 1, "a longer sleep's end");
   }
 }
 
