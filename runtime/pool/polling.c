@@ -17,14 +17,16 @@ void rota__polling_begin(struct carrier *carrier) {
   rota__spreading_count(carrier, 1);
 }
 
-/* The callbacks see the scheduler as current, as a thread hook does, but no seat and no slot. */
+/* The callbacks see the scheduler as current, as a thread hook does, but no seat and no slot.
+ * Nor are they part of the task that has just begun to wait, which takes its frame back itself. */
 static void run_loop(struct carrier *carrier, uint64_t deadline) {
   struct seat *seat = carrier->seat;
   struct thread *thread = seat->thread;
   struct strand *strand = &thread->strand;
   thread->seat = rota__here.slot = rota__here.local = NULL;
   thread->may_not_wait = strand->context->runs_other_work = true;
-  leave_fast_forks();
+  rota__here.frame = NULL;
+  serve(NULL);
   unsigned woken = thread->poller->calls->poll(thread->poller, deadline);
   thread->may_not_wait = strand->context->runs_other_work = false;
   if (unlikely(strand->context->is_dirty))
