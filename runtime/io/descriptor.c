@@ -3,6 +3,7 @@
 
 #include "runtime/io/interest.h"
 #include "runtime/os/guards.h"
+#include "runtime/pool/polling.h"
 #include "runtime/scheduler/runtime.h"
 #include "runtime/task/token.h"
 
@@ -190,13 +191,16 @@ static void await_pollers(rota_io *io) {
     struct wait_node node = {&io->waiters, must_wait_for_pollers, io, .outcome = 0};
     waiter_init(&waiter, NEVER);
     if (!wait_node_listen(&node, &waiter))
-      return;
+      break;
     /* In a callback. The other poller's callback may be waiting for this one likewise. */
     if (rota__waiter_sleep(&waiter, (struct wait_reason){"pollers", io}) == ROTA_EDEADLOCK) {
       rota__unlisten(&node);
+      rota__polling_oversubscribe(true);
       (void)rota__back_off(&since);
     }
   }
+  if (this_thread()->may_not_wait)
+    rota__polling_oversubscribe(false);
 }
 
 void rota_io_close(rota_io *io) {

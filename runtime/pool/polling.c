@@ -5,6 +5,7 @@
 #include "runtime/os/float_mode.h"
 #include "runtime/pool/slots.h"
 #include "runtime/pool/spreading.h"
+#include "runtime/pool/suspend.h"
 
 static struct poller *poller_of(const struct carrier *carrier) {
   return carrier->seat->thread->poller;
@@ -54,6 +55,11 @@ void rota__polling_poll(struct carrier *carrier) {
   store_relaxed(&carrier->poll_at, 0);
   carrier->was_poll_busy = false;
   rota__spreading_count(carrier, -1);
+}
+
+void rota__polling_oversubscribe(bool is_oversubscribed) {
+  struct carrier *carrier = container_of(this_thread()->ready, struct carrier, ready);
+  rota__seat_follow_oversubscription(carrier->seat, is_oversubscribed);
 }
 
 /* Only a slot's holder can end the loop's stay. */

@@ -14,6 +14,10 @@ void rota__polling_begin(struct carrier *carrier);
 /* With a slot, and without sleeping. */
 void rota__polling_poll(struct carrier *carrier);
 
+/* For a callback that has to wait for another worker. It cannot give up its thread's slot, which
+ * that worker may need, so the pool gets one more meanwhile. */
+void rota__polling_oversubscribe(bool is_oversubscribed);
+
 /* For an idle worker. Returns false at the deadline, and true when it should park as usual, since
  * it will be unparked. */
 bool rota__polling_sleep(struct carrier *carrier, uint64_t deadline);
