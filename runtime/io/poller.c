@@ -47,7 +47,7 @@ static bool describe_loop(struct io_poller *poller) {
   store_relaxed(&shown->requests, poller->base.loop.active_reqs.count);
   /* A walk of many handles is too slow for every run. */
   bool has_many = census.count + poller->interest_count > FEW_HANDLES;
-  poller->describe_at = has_many ? uv_hrtime() + REVIEW_EVERY : 0;
+  poller->describe_at = has_many ? uv_hrtime() + STUCK_AFTER : 0;
   return census.count == 0 && !uv_loop_alive(&poller->base.loop);
 }
 
@@ -55,6 +55,8 @@ static unsigned run(struct poller *base, uint64_t deadline) {
   struct io_poller *poller = io_poller_of(base);
   if (poller->is_lent && retry_is_due(poller->describe_at))
     (void)describe_loop(poller);
+  else if (poller->is_lent) /* or dumps would show the old contents for the whole sleep */
+    deadline = earlier(deadline, poller->describe_at);
   if (deadline && deadline != NEVER) {
     uv_update_time(&base->loop);
     uint64_t ns = deadline - earlier(deadline, uv_hrtime());
