@@ -111,12 +111,15 @@ int rota__interest_ask(struct io_end *end) {
   if (!interest)
     return ROTA_ENOMEM;
   store_relaxed(&end->awaited_in, interest);
-  if (likely(interest->polled & event_of(end)))
-    return 0;
   if (!end->poller->is_workers) {
+    /* A poll that an earlier wait left on may have found data that has since been read. Starting it
+     * anew discards that news. */
+    interest->polled &= ~event_of(end);
     request(interest);
     return 0;
   }
+  if (likely(interest->polled & event_of(end)))
+    return 0;
   meet(interest);
   return start_poll(interest);
 }
@@ -151,7 +154,8 @@ static void on_ready(uv_poll_t *handle, int status, int events) {
   rota_io *io = interest->io;
   wait_list_lock(&io->waiters);
   int awaited = awaited_events(interest);
-  struct waiter *claimed = claim_waiters(interest, status < 0 ? awaited : awaited & events, 0);
+  int ready = status < 0 ? interest->polled : interest->polled & events;
+  struct waiter *claimed = claim_waiters(interest, awaited & ready, 0);
   int unwanted = interest->poller->is_workers ? events & ~awaited : events;
   /* On an error libuv has stopped the poll. The waiters' next system calls say what it was. */
   if (status < 0)
