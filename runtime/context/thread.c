@@ -129,6 +129,7 @@ static void reset_in_child(void) {
   rota__here.strand->is_fiber = false;
   own->ready = NULL;
   own->poller = NULL;
+  own->may_not_wait = false;
 }
 
 RESET_IN_CHILD(reset_in_child)
