@@ -42,13 +42,27 @@ static bool is_inherited(const rota_io *io) {
   return io->generation != rota__generation;
 }
 
+/* Returns ROTA_ECLOSED. A fiber that hears that may well block its thread to join the closer. So
+ * the thread first stops polling the io, which the closer is waiting for. */
+static NOINLINE int let_go_of_closed(rota_io *io) {
+  struct io_poller *own = io_poller_of(this_thread()->poller);
+  if (own) {
+    KEEP_ERRNO;
+    wait_list_lock(&io->waiters);
+    rota__interests_withdraw(io);
+    wait_list_unlock(&io->waiters);
+    rota__interests_serve(own);
+  }
+  return ROTA_ECLOSED;
+}
+
 static int add_to_state(rota_io *io, unsigned claim, unsigned users) {
   if (unlikely(is_inherited(io)))
     return ROTA_EFORKED;
   unsigned state = load_relaxed(&io->state);
   do
     if (unlikely(state & (IO_CLOSED | claim)))
-      return state & IO_CLOSED ? ROTA_ECLOSED : ROTA_EBUSY;
+      return state & IO_CLOSED ? let_go_of_closed(io) : ROTA_EBUSY;
   while (!atomic_compare_exchange_weak(&io->state, &state, state + claim + users));
   return 0;
 }
@@ -114,7 +128,7 @@ int rota__io_await(rota_io *io, enum io_direction direction, bool only_pauses, u
     leave_poller(end);
   }
   if (atomic_fetch_add(&io->state, IO_USER) & IO_CLOSED)
-    return ROTA_ECLOSED;
+    return let_go_of_closed(io);
   return error == ROTA_ETIMEDOUT ? 0 : error;
 }
 
@@ -140,7 +154,7 @@ static int begin_wait(rota_io *io, enum io_direction direction, struct wait_node
 
 static int end_wait(rota_io *io, enum io_direction direction) {
   struct io_end *end = &io->ends[direction];
-  int error = atomic_load(&io->state) & IO_CLOSED ? ROTA_ECLOSED : end->error;
+  int error = atomic_load(&io->state) & IO_CLOSED ? let_go_of_closed(io) : end->error;
   end->is_drained = false;
   leave_poller(end);
   take_from_state(io, IO_CLAIMED(direction));
