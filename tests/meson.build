@@ -53,6 +53,7 @@ foreach suite : [
   'executors',
   'parallel',
   'sync',
+  'io',
   'isolation',
   'stress',
   'model',
