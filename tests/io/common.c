@@ -144,10 +144,10 @@ void send_byte(void *pair) {
   CHECK_EQUAL(write(((struct pair *)pair)->peer_fd, "\n", 1), 1);
 }
 
-void close_peer(void *arg) {
-  struct pair *pair = arg;
-  CHECK_OK(close(pair->peer_fd));
-  pair->peer_fd = -1;
+void close_peer(void *pair) {
+  int *peer_fd = &((struct pair *)pair)->peer_fd;
+  CHECK_OK(close(*peer_fd));
+  *peer_fd = -1;
 }
 
 void close_io(void *pair) {
