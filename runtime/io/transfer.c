@@ -10,6 +10,7 @@ struct io_call {
   uint64_t timeout_ms;
   uint64_t deadline; /* 0 until it first has to wait, since reading the clock is slow */
   rota_token *token;
+  unsigned waits; /* since it last got further */
 };
 
 /* After 0, the caller ends with end_call. */
@@ -36,17 +37,22 @@ static bool is_out_of_time(struct io_call *call) {
 
 /* These return 0 if the system call should be made again. */
 
-static int await_ready(struct io_call *call) {
-  return is_out_of_time(call)
-             ? ROTA_ETIMEDOUT
-             : rota__io_await(call->io, call->direction, false, call->deadline, call->token);
-}
-
 static int pause_briefly(struct io_call *call) {
   return is_out_of_time(call)
              ? ROTA_ETIMEDOUT
              : rota__io_await(call->io, call->direction, true,
                               earlier(call->deadline, uv_hrtime() + LOOK_AGAIN), call->token);
+}
+
+/* Some descriptors are reported as ready for good while calls on them would block: the master of a
+ * terminal that has hung up, or a socket with a queue of errors. */
+static int await_ready(struct io_call *call) {
+  enum { WAITS_PER_PAUSE = 8 };
+  if (++call->waits % WAITS_PER_PAUSE == 0)
+    return pause_briefly(call);
+  return is_out_of_time(call)
+             ? ROTA_ETIMEDOUT
+             : rota__io_await(call->io, call->direction, false, call->deadline, call->token);
 }
 
 int rota_io_read(rota_io *io, void *buffer, size_t size, size_t *got, uint64_t timeout_ms,
@@ -85,10 +91,12 @@ int rota_io_write(rota_io *io, const void *data, size_t size, size_t *sent, uint
   while (!error && *sent < size) {
     ssize_t count =
         rota__os_descriptor_write(&io->descriptor, (const char *)data + *sent, size - *sent);
-    if (count >= 0)
+    if (count >= 0) {
       *sent += (size_t)count;
-    else
+      call.waits = 0;
+    } else {
       error = count == UV_EAGAIN ? await_ready(&call) : (int)count;
+    }
   }
   return end_call(&call, error);
 }

@@ -81,6 +81,14 @@ struct pair pipe_to_read(void) {
   return pair_of(fds[0], fds[1]);
 }
 
+void open_terminal(int *master, int *terminal) {
+  char name[64] = "";
+  *master = posix_openpt(O_RDWR | O_NOCTTY);
+  CHECK_OK(unlockpt(*master));
+  CHECK_OK(ptsname_r(*master, name, sizeof name));
+  *terminal = open(name, O_RDWR | O_NOCTTY);
+}
+
 int tcp_socket(void) {
   int fd = socket(AF_INET, SOCK_STREAM, 0);
   CHECK(fd >= 0);

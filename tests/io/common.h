@@ -58,6 +58,7 @@ void close_pair(struct pair *pair);
 /* On a loopback port that the system picks. With a backlog of -1 it only holds the port. */
 int listen_on_loopback(struct sockaddr_in *address, int backlog);
 int tcp_socket(void);
+void open_terminal(int *master, int *terminal); /* a pseudo-terminal */
 
 enum direction { READER, WRITER };
 bool is_waiting(const rota_io *io, enum direction who);

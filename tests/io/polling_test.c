@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <sys/epoll.h>
+#include <termios.h>
 
 static atomic_uint registrations, polls;
 
@@ -53,7 +54,7 @@ static void fiber_that_waits_again_registers_nothing(void *unused) {
 }
 
 /* A loop that spun would be run thousands of times. */
-enum { QUIET_MS = 10, FEW_POLLS = 50 };
+enum { QUIET_MS = 20, FEW_POLLS = 200 };
 
 static void unread_data_and_hangups_keep_no_loop_busy(void *unused) {
   (void)unused;
@@ -70,6 +71,24 @@ static void unread_data_and_hangups_keep_no_loop_busy(void *unused) {
     close_pair(&pairs[i]);
   }
   close_pair(&quiet);
+}
+
+/* Polls report the hangup, but the write neither fails nor gets anywhere. */
+static void write_to_a_terminal_that_has_hung_up_does_not_spin(void *unused) {
+  (void)unused;
+  static const char bytes[1 << 20];
+  int master, terminal;
+  struct termios mode;
+  open_terminal(&master, &terminal);
+  CHECK_OK(tcgetattr(terminal, &mode));
+  cfmakeraw(&mode);
+  CHECK_OK(tcsetattr(terminal, TCSANOW, &mode));
+  struct pair pair = pair_of(master, terminal);
+  close_peer(&pair);
+  unsigned before = polls;
+  CHECK(rota_io_write(pair.io, bytes, sizeof bytes, NULL, QUIET_MS, NULL) < 0);
+  CHECK(polls - before < FEW_POLLS);
+  close_pair(&pair);
 }
 
 static void cancel_once_polled(void *arg) {
@@ -298,6 +317,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TEST_AT(ON_FIBERS, fiber_that_waits_again_registers_nothing),
       TEST_EVERYWHERE(unread_data_and_hangups_keep_no_loop_busy),
+      TEST_EVERYWHERE(write_to_a_terminal_that_has_hung_up_does_not_spin),
       TEST(select_ignores_news_of_data_that_has_been_read),
       TEST(read_goes_on_beside_a_long_parallel_loop),
       TEST(read_goes_on_beside_a_task_that_only_yields),

@@ -210,14 +210,6 @@ static void flags_are_given_back(void *unused) {
   }
 }
 
-static void open_terminal(int *master, int *terminal) {
-  char name[64] = "";
-  *master = posix_openpt(O_RDWR | O_NOCTTY);
-  CHECK_OK(unlockpt(*master));
-  CHECK_OK(ptsname_r(*master, name, sizeof name));
-  *terminal = open(name, O_RDWR | O_NOCTTY);
-}
-
 static void terminal_keeps_its_flags(void *unused) {
   (void)unused;
   int master, terminal;
