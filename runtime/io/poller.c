@@ -11,6 +11,7 @@
 enum {
   /* That uv_loop_init opens, at most. It aborts if it cannot have the first loop's extra two. */
   LOOP_DESCRIPTORS = 7,
+  STANDARD_STREAMS = 3,
   FEW_HANDLES = 64,
 };
 
@@ -101,12 +102,24 @@ static int open_loop(struct io_poller *poller) {
   return error == UV_ENOMEM ? ROTA_ENOMEM : error;
 }
 
+/* A daemon may have closed its standard streams. libuv aborts when it closes a descriptor of its
+ * own that has one of their numbers, so those are kept taken meanwhile. */
+static int open_loop_above_streams(struct io_poller *poller) {
+  int fillers[STANDARD_STREAMS], count = 0;
+  while (count < STANDARD_STREAMS && (fillers[count] = rota__os_bell_open()) >= 0)
+    count++;
+  int error = open_loop(poller);
+  while (count > 0)
+    (void)rota__os_file_close(fillers[--count]);
+  return error;
+}
+
 int rota__poller_create(struct io_poller **out, bool is_workers) {
   static const struct poller_calls calls = {run, empty, free_poller};
   KEEP_ERRNO;
   DEFER_CANCEL;
   struct io_poller *poller = calloc(1, sizeof *poller);
-  int error = poller ? open_loop(poller) : ROTA_ENOMEM;
+  int error = poller ? open_loop_above_streams(poller) : ROTA_ENOMEM;
   if (error) {
     free(poller);
     return error;

@@ -143,6 +143,24 @@ static void fiber_that_can_get_no_loop_uses_the_poll_thread(void *unused) {
   close_pair(&pair);
 }
 
+static void loops_leave_closed_standard_streams_alone(void **state) {
+  (void)state;
+  static struct pair pair;
+  int saved[3];
+  pair = socket_pair();
+  for (int fd = 0; fd < 3; fd++)
+    saved[fd] = dup(fd);
+  for (int fd = 0; fd < 3; fd++)
+    CHECK_OK(close(fd));
+  wait_everywhere(&pair);
+  CHECK_OK(rota_shutdown(patience_ms()));
+  for (int fd = 0; fd < 3; fd++) {
+    CHECK_EQUAL(dup(saved[fd]), fd);
+    CHECK_OK(close(saved[fd]));
+  }
+  close_pair(&pair);
+}
+
 static void use_inherited(void *arg) {
   struct pair *pair = arg;
   rota_choice choice = {.readable = pair->io};
@@ -183,6 +201,7 @@ int main(int argc, char **argv) {
       TEST_EVERYWHERE(accept_without_a_descriptor_or_a_connection_waits),
       TEST_EVERYWHERE(first_wait_without_descriptors_fails_and_a_later_one_works),
       TEST_AT(ON_FIBERS, fiber_that_can_get_no_loop_uses_the_poll_thread),
+      TEST(loops_leave_closed_standard_streams_alone),
       TEST(child_cannot_use_or_disturb_its_parents_io),
   };
   return RUN_TESTS(tests, argc, argv);
