@@ -208,6 +208,31 @@ static void callback_cannot_wait_for_a_channel_or_a_descriptor(void *unused) {
   await_callback(wait_for_channels_and_descriptors, unused);
 }
 
+static int end_input(void *item, void *arg) {
+  (void)item;
+  (void)arg;
+  return ROTA_ECLOSED;
+}
+
+static void wait_for_room_and_a_pipeline(void *unused) {
+  (void)unused;
+  rota_group *group = NULL;
+  CHECK_OK(rota_current_create_group(&group, &(rota_group_options){.max_queued = 1}));
+  rota_executor *executor = rota_group_executor(group);
+  CHECK_OK(rota_executor_schedule(executor, do_nothing, NULL, 0));
+  CHECK_EQUAL(rota_executor_schedule(executor, do_nothing, NULL, HOUR_MS), ROTA_EDEADLOCK);
+  CHECK(rota_group_release(group) >= 0);
+  rota_pipeline pipeline = {.item_size = 1,
+                            .source = end_input,
+                            .stages = &(rota_stage){.fn = end_input},
+                            .stage_count = 1};
+  CHECK_EQUAL(rota_pipeline_run(&pipeline), ROTA_EDEADLOCK);
+}
+
+static void callback_cannot_wait_for_room_or_a_pipeline(void *unused) {
+  await_callback(wait_for_room_and_a_pipeline, unused);
+}
+
 static int arrive_for_each(size_t begin, size_t end, void *latch) {
   for (size_t i = begin; i < end; i++)
     latch_arrive(latch);
@@ -403,6 +428,7 @@ int main(int argc, char **argv) {
       TEST_AT(ON_FIBERS, callback_cannot_wait_for_a_lock),
       TEST_AT(ON_FIBERS, callback_cannot_wait_for_an_event_or_a_task),
       TEST_AT(ON_FIBERS, callback_cannot_wait_for_a_channel_or_a_descriptor),
+      TEST_AT(ON_FIBERS, callback_cannot_wait_for_room_or_a_pipeline),
       TEST_AT(ON_FIBERS, callback_runs_forks_and_scopes_but_no_algorithm),
       TEST_AT(ON_FIBERS, callback_starts_tasks_on_its_threads_scheduler),
       TEST_AT(ON_FIBERS, callback_is_no_part_of_the_task_that_ran_last),
