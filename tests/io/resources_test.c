@@ -152,7 +152,7 @@ static void loops_leave_closed_standard_streams_alone(void **state) {
     saved[fd] = dup(fd);
   for (int fd = 0; fd < 3; fd++)
     CHECK_OK(close(fd));
-  wait_everywhere(&pair);
+  CHECK_EQUAL(read_byte(&pair, 1), ROTA_ETIMEDOUT);
   CHECK_OK(rota_shutdown(patience_ms()));
   for (int fd = 0; fd < 3; fd++) {
     CHECK_EQUAL(dup(saved[fd]), fd);
