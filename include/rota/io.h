@@ -9,7 +9,7 @@
  * - ROTA_EBUSY, if another call is under way in the same direction. One reader (read, accept) and
  *   one writer (write, connect) may be at work at once, from any tasks or threads;
  * - ROTA_EFORKED, in a child of the process that opened it;
- * - ROTA_ENOMEM, ROTA_ETHREAD or UV_EMFILE, if it has to wait and lacks the means.
+ * - ROTA_ENOMEM, if it has to wait, is not on a fiber, and libuv has no memory for the poll.
  */
 #ifndef ROTA_IO_H
 #define ROTA_IO_H
@@ -44,7 +44,8 @@ ROTA_API int rota_io_open(rota_io **out, rota_fd fd);
  */
 ROTA_API void rota_io_close(rota_io *io);
 
-/** Closes it if need be, and frees it. No call on it may start after this one. */
+/** Closes it if need be, and frees it. No call on it may start after this one, and no rota_select()
+ * on it may be under way. */
 ROTA_API void rota_io_release(rota_io *io);
 
 /**

@@ -82,27 +82,38 @@ void rota__io_end(rota_io *io, enum io_direction direction) {
 
 /* Waits. */
 
-static bool must_wait_for_descriptor(struct wait_node *node) {
+static bool must_wait_for_close(struct wait_node *node) {
   struct io_end *end = node->object;
-  if (atomic_load(&end->io->state) & IO_CLOSED)
-    end->error = ROTA_ECLOSED;
-  else if (end->poller)
-    end->error = rota__interest_ask(end);
+  end->error = atomic_load(&end->io->state) & IO_CLOSED ? ROTA_ECLOSED : 0;
   return !end->error;
 }
 
-static int find_poller(struct io_end *end) {
-  if ((end->poller = rota__own_poller()))
-    return 0;
-  int error = rota__runtime_enter();
-  if (!error && (error = rota__shared_poller(&end->poller)))
-    rota__runtime_leave();
-  return error;
+/* Without the descriptors or the memory for a poll, the waiter looks for itself now and then. A
+ * server at its limit would otherwise lose the connections that it has. */
+static bool must_wait_for_descriptor(struct wait_node *node) {
+  struct io_end *end = node->object;
+  if (!must_wait_for_close(node))
+    return false;
+  if (end->poller && rota__interest_ask(end))
+    return true;
+  node->waiter->deadline = earlier(node->waiter->deadline, retry_time());
+  return rota__os_descriptor_peek(end->io->descriptor.fd, end == &end->io->ends[IO_WRITING]) ==
+         UV_EAGAIN;
 }
 
-static void prepare_node(struct io_end *end, struct wait_node *node, int outcome) {
+static struct io_poller *find_poller(void) {
+  struct io_poller *poller = rota__own_poller();
+  if (!poller && rota__runtime_enter() == 0 && !(poller = rota__shared_poller()))
+    rota__runtime_leave();
+  return poller;
+}
+
+static void prepare_node(struct io_end *end, bool only_pauses, struct wait_node *node,
+                         int outcome) {
   end->error = 0;
-  wait_node_init(node, &end->io->waiters, must_wait_for_descriptor, end, outcome);
+  end->poller = only_pauses ? NULL : find_poller();
+  wait_node_init(node, &end->io->waiters,
+                 only_pauses ? must_wait_for_close : must_wait_for_descriptor, end, outcome);
 }
 
 static void leave_poller(struct io_end *end) {
@@ -116,17 +127,14 @@ int rota__io_await(rota_io *io, enum io_direction direction, bool only_pauses, u
                    rota_token *token) {
   struct io_end *end = &io->ends[direction];
   atomic_fetch_sub(&io->state, IO_USER);
-  int error = only_pauses ? 0 : find_poller(end);
-  if (!error) {
-    struct waiter waiter;
-    struct wait_node nodes[2];
-    waiter_init(&waiter, deadline);
-    prepare_node(end, nodes, 0);
-    error = rota__wait_on(&waiter, nodes, add_token_node(nodes, 1, token),
-                          (struct wait_reason){direction == IO_READING ? "read" : "write", io});
-    error = error ? error : end->error;
-    leave_poller(end);
-  }
+  struct waiter waiter;
+  struct wait_node nodes[2];
+  prepare_node(end, only_pauses, nodes, 0);
+  waiter_init(&waiter, deadline);
+  int error = rota__wait_on(&waiter, nodes, add_token_node(nodes, 1, token),
+                            (struct wait_reason){direction == IO_READING ? "read" : "write", io});
+  error = error ? error : end->error;
+  leave_poller(end);
   if (atomic_fetch_add(&io->state, IO_USER) & IO_CLOSED)
     return let_go_of_closed(io);
   return error == ROTA_ETIMEDOUT ? 0 : error;
@@ -144,11 +152,8 @@ static int peek(rota_io *io, enum io_direction direction) {
 static int begin_wait(rota_io *io, enum io_direction direction, struct wait_node *node,
                       int outcome) {
   int error = add_to_state(io, IO_CLAIMED(direction), 0);
-  if (error)
-    return error;
-  prepare_node(&io->ends[direction], node, outcome);
-  if ((error = find_poller(&io->ends[direction])))
-    take_from_state(io, IO_CLAIMED(direction));
+  if (!error)
+    prepare_node(&io->ends[direction], false, node, outcome);
   return error;
 }
 

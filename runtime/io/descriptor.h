@@ -19,7 +19,7 @@
  * listening, to the holder of the io's lock. */
 struct io_end {
   rota_io *io;              /* fixed */
-  struct io_poller *poller; /* in which the call waits */
+  struct io_poller *poller; /* in which the call waits; NULL if none could be had */
   int error;                /* that ended the wait */
   bool is_drained;          /* the last read waited, and then took all that there was */
   /* Set under the lock, and cleared without it when the wait is over. Only compared. */

@@ -106,22 +106,22 @@ static struct interest *find_or_make(rota_io *io, struct io_poller *poller) {
   return interest;
 }
 
-int rota__interest_ask(struct io_end *end) {
+bool rota__interest_ask(struct io_end *end) {
   struct interest *interest = find_or_make(end->io, end->poller);
   if (!interest)
-    return ROTA_ENOMEM;
+    return false;
   store_relaxed(&end->awaited_in, interest);
   if (!end->poller->is_workers) {
     /* A poll that an earlier wait left on may have found data that has since been read. Starting it
      * anew discards that news. */
     interest->polled &= ~event_of(end);
     request(interest);
-    return 0;
+    return true;
   }
   if (likely(interest->polled & event_of(end)))
-    return 0;
+    return true;
   meet(interest);
-  return start_poll(interest);
+  return start_poll(interest) == 0;
 }
 
 void rota__interests_withdraw(rota_io *io) {

@@ -8,8 +8,9 @@
 #include "runtime/io/poller.h"
 
 /* These two need the io's lock. The first has the end's poller wake its node once the descriptor
- * is ready, and returns 0 or an error. The second asks every poller to let go of a closed io. */
-int rota__interest_ask(struct io_end *end);
+ * is ready, and returns false if it cannot. The second asks every poller to let go of a closed io.
+ */
+bool rota__interest_ask(struct io_end *end);
 void rota__interests_withdraw(rota_io *io);
 
 /* For the poller's thread. The first carries out the requests that it has been left. */

@@ -63,30 +63,27 @@ static void start_thread(void *arg) {
                                        &start->poller->base);
 }
 
-static int start_poller(struct poll_thread *thread) {
-  struct start start = {.thread = thread};
-  int error = rota__poller_create(&start.poller, false);
-  if (error)
-    return error;
+static void start_poller(struct poll_thread *thread) {
+  struct start start = {thread, rota__poller_create(false), 0};
+  if (!start.poller)
+    return;
   start.poller->base.loop.data = thread;
   rota__monitor_run(start_thread, &start);
   if (start.error) {
     start.poller->base.calls->free(&start.poller->base);
-    return start.error;
+    return;
   }
   atomic_store(&rota__runtime_stops_too, stop_all);
   atomic_store(&thread->poller, start.poller);
-  return 0;
 }
 
-int rota__shared_poller(struct io_poller **out) {
+struct io_poller *rota__shared_poller(void) {
   struct poll_thread *thread = &poll_threads[this_thread()->rank - ROTA_PRIORITY_IDLE];
-  int error = 0;
   if (unlikely(!atomic_load(&thread->poller))) {
     lock(&thread->lock);
-    error = atomic_load(&thread->poller) ? 0 : start_poller(thread);
+    if (!atomic_load(&thread->poller))
+      start_poller(thread);
     unlock(&thread->lock);
   }
-  *out = atomic_load(&thread->poller);
-  return error;
+  return atomic_load(&thread->poller);
 }

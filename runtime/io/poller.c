@@ -91,38 +91,37 @@ static void free_poller(struct poller *base) {
     free(poller);
 }
 
-static int open_loop(struct io_poller *poller) {
+static bool open_loop(struct io_poller *poller) {
   struct poller *base = &poller->base;
   if (!rota__os_has_free_descriptors(LOOP_DESCRIPTORS + 1) ||
       (base->bell = rota__os_bell_open()) < 0)
-    return UV_EMFILE;
+    return false;
   int error = uv_loop_init(&base->loop);
   if (error)
     (void)rota__os_file_close(base->bell);
-  return error == UV_ENOMEM ? ROTA_ENOMEM : error;
+  return !error;
 }
 
 /* A daemon may have closed its standard streams. libuv aborts when it closes a descriptor of its
  * own that has one of their numbers, so those are kept taken meanwhile. */
-static int open_loop_above_streams(struct io_poller *poller) {
+static bool open_loop_above_streams(struct io_poller *poller) {
   int fillers[STANDARD_STREAMS], count = 0;
   while (count < STANDARD_STREAMS && (fillers[count] = rota__os_bell_open()) >= 0)
     count++;
-  int error = open_loop(poller);
+  bool is_open = open_loop(poller);
   while (count > 0)
     (void)rota__os_file_close(fillers[--count]);
-  return error;
+  return is_open;
 }
 
-int rota__poller_create(struct io_poller **out, bool is_workers) {
+struct io_poller *rota__poller_create(bool is_workers) {
   static const struct poller_calls calls = {run, empty, free_poller};
   KEEP_ERRNO;
   DEFER_CANCEL;
   struct io_poller *poller = calloc(1, sizeof *poller);
-  int error = poller ? open_loop_above_streams(poller) : ROTA_ENOMEM;
-  if (error) {
+  if (!poller || !open_loop_above_streams(poller)) {
     free(poller);
-    return error;
+    return NULL;
   }
   struct poller *base = &poller->base;
   base->calls = &calls;
@@ -133,9 +132,8 @@ int rota__poller_create(struct io_poller **out, bool is_workers) {
   if (rota__poll_init(&base->loop, &poller->bell_poll, base->bell, base->bell) != 0 ||
       !rota__poll_start(&poller->bell_poll, base->bell, UV_READABLE, on_bell)) {
     free_poller(base);
-    return ROTA_ENOMEM;
+    return NULL;
   }
   hide_handle((uv_handle_t *)&poller->bell_poll);
-  *out = poller;
-  return 0;
+  return poller;
 }

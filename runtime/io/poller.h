@@ -24,8 +24,8 @@ struct io_poller {
   struct inbox requests; /* interests that have changed; whoever adds one rings the bell */
 };
 
-/* Returns 0, ROTA_ENOMEM or UV_EMFILE. The poller may then pass to another thread. */
-int rota__poller_create(struct io_poller **out, bool is_workers);
+/* NULL without memory or descriptors. The poller may then pass to another thread. */
+struct io_poller *rota__poller_create(bool is_workers);
 
 static inline struct io_poller *io_poller_of(struct poller *poller) {
   return poller ? container_of(poller, struct io_poller, base) : NULL;
@@ -43,7 +43,7 @@ static inline void hide_handle(uv_handle_t *handle) {
 struct io_poller *rota__own_poller(void);
 
 /* poll_thread.c. The poller for the caller's priority. The caller keeps the runtime running for as
- * long as it waits there. Returns 0, or as rota__poller_create, or ROTA_ETHREAD. */
-int rota__shared_poller(struct io_poller **out);
+ * long as it waits there. NULL without resources. */
+struct io_poller *rota__shared_poller(void);
 
 #endif

@@ -124,10 +124,8 @@ int rota_io_accept(rota_io *io, rota_fd *out, uint64_t timeout_ms, rota_token *t
   while ((result = try_to_accept(io)) == UV_EAGAIN && !(error = await_ready(&call))) {
   }
   /* The listener stays readable, so a caller that tried again at once would spin. */
-  if (is_shortage(error ? error : result)) {
-    int ended = pause_briefly(&call);
-    error = ended && ended != ROTA_ETIMEDOUT ? ended : error;
-  }
+  if (is_shortage(result) && (error = pause_briefly(&call)) == ROTA_ETIMEDOUT)
+    error = 0;
   if (result >= 0)
     *out = result;
   return end_call(&call, error || result >= 0 ? error : result);

@@ -11,8 +11,8 @@ struct io_poller *rota__own_poller(void) {
     return NULL;
   struct thread *thread = carrier->seat->thread;
   if (unlikely(!thread->poller)) {
-    struct io_poller *made;
-    if (rota__poller_create(&made, true) != 0)
+    struct io_poller *made = rota__poller_create(true);
+    if (!made)
       return NULL;
     thread->poller = &made->base;
   }

@@ -30,7 +30,7 @@ static bool holds_up_work(const struct seat *seat) {
 /* A fiber is cheap to leave, so it spins only while its thread has nothing else to do. */
 static bool has_other_work(const struct seat *seat) {
   return carrier_has_runnable(seat->carrier) || deque_owner_size(&seat->deque) > 0 ||
-         rotation_has_work(&seat->pool->rotation);
+         rotation_has_work(&seat->pool->rotation) || carrier_owes_poll(seat->carrier);
 }
 
 static enum spin_poll poll_with_slot(void *arg, uint64_t spun_ns) {

@@ -1,6 +1,8 @@
 /* The threads and descriptors that I/O takes, the lack of them, and fork(). */
 #include "tests/io/common.h"
 
+#include "runtime/io/descriptor.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
@@ -115,18 +117,30 @@ static void accept_without_a_descriptor_or_a_connection_waits(void *unused) {
   close_pair(&other);
 }
 
-static void first_wait_without_descriptors_fails_and_a_later_one_works(void *unused) {
+/* With no poller, only the io's state shows that its reader has begun to wait. */
+static void send_byte_to_waiter(void *arg) {
+  struct pair *pair = arg;
+  CHECK_EVENTUALLY(atomic_load(&pair->io->state) == IO_CLAIMED(IO_READING));
+  send_byte(pair);
+}
+
+static void waits_work_without_descriptors_for_a_loop(void *unused) {
   (void)unused;
   struct pair pair = socket_pair();
   rota_choice choice = {.readable = pair.io};
   for (rlim_t room = 0; room < 3; room++) {
     limit_descriptors((rlim_t)pair.peer_fd + 1 + room);
     errno = EDOM;
-    CHECK_EQUAL(read_byte(&pair, patience_ms()), UV_EMFILE);
-    CHECK_EQUAL(rota_select(&choice, 1, patience_ms(), NULL), 0);
-    CHECK_EQUAL(choice.result, UV_EMFILE);
+    CHECK_EQUAL(read_byte(&pair, 1), ROTA_ETIMEDOUT);
     CHECK(!rota_context_loop());
     CHECK_EQUAL(errno, EDOM);
+    struct runner sender = start_runner(OUTSIDE, send_byte_to_waiter, &pair);
+    if (room % 2) {
+      CHECK_EQUAL(rota_select(&choice, 1, patience_ms(), NULL), 0);
+      CHECK_OK(choice.result);
+    }
+    expect_byte(&pair);
+    finish_runner(sender);
     limit_descriptors(RLIM_INFINITY);
   }
   wait_for_byte(&pair);
@@ -199,7 +213,7 @@ int main(int argc, char **argv) {
       TEST(shutdown_leaves_no_thread_or_descriptor),
       TEST_EVERYWHERE(accept_without_a_descriptor_pauses_and_keeps_the_connection),
       TEST_EVERYWHERE(accept_without_a_descriptor_or_a_connection_waits),
-      TEST_EVERYWHERE(first_wait_without_descriptors_fails_and_a_later_one_works),
+      TEST_EVERYWHERE(waits_work_without_descriptors_for_a_loop),
       TEST_AT(ON_FIBERS, fiber_that_can_get_no_loop_uses_the_poll_thread),
       TEST(loops_leave_closed_standard_streams_alone),
       TEST(child_cannot_use_or_disturb_its_parents_io),
