@@ -1,4 +1,15 @@
-foreach name : ['agent', 'channel', 'mutex', 'pipeline', 'token']
+foreach name : [
+  'agent',
+  'channel',
+  'condition',
+  'current_token',
+  'mutex',
+  'pipeline',
+  'rwlock',
+  'select',
+  'semaphore',
+  'token',
+]
   program = executable(
     name + '_test',
     name + '_test.c',
