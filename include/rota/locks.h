@@ -62,7 +62,7 @@ typedef struct {
 /**
  * Takes `permits` all at once, or on failure none. Callers are served in order, so a large request
  * holds up later small ones. One that has not come for its permits after a millisecond, for want of
- * a slot or a CPU, is passed by those that can run.
+ * a slot or a CPU, is passed by callers from other schedulers, and on fibers from other threads.
  * @return 0, ROTA_ETIMEDOUT or ROTA_ECANCELED.
  */
 ROTA_API ROTA_CHECK_RESULT int rota_semaphore_acquire(rota_semaphore *semaphore, size_t permits,

@@ -15,12 +15,19 @@
 #define IO_RELEASED 8U /* the last call to end frees it */
 #define IO_USER 16U    /* the rest counts them */
 
+struct io_read {
+  void *buffer;
+  size_t size;
+  ssize_t count; /* or an error; UV_EAGAIN until there is an outcome */
+};
+
 /* One direction. It belongs to the call that has claimed it, and while that call's node is
  * listening, to the holder of the io's lock. */
 struct io_end {
   rota_io *io;              /* fixed */
   struct io_poller *poller; /* in which the call waits; NULL if none could be had */
   int error;                /* that ended the wait */
+  struct io_read *read;     /* that a worker's poller may make for the call; or NULL */
   bool is_drained;          /* the last read waited, and then took all that there was */
   /* Set under the lock, and cleared without it when the wait is over. Only compared. */
   _Atomic(const struct interest *) awaited_in;

@@ -49,6 +49,11 @@ static struct waiter *claim_waiters(struct interest *interest, int events, int e
     if (last != before) {
       end->error = error;
       interest->poller->woken++;
+      /* While over a thousand are ready, libuv asks the kernel again, up to 48 times. So those that
+       * it has reported must stop being ready. */
+      if (end->read && interest->poller->is_workers)
+        end->read->count =
+            rota__os_descriptor_read(&io->descriptor, end->read->buffer, end->read->size);
     }
   }
   return claimed;

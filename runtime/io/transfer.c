@@ -66,15 +66,21 @@ int rota_io_read(rota_io *io, void *buffer, size_t size, size_t *got, uint64_t t
   if (error)
     return error;
   /* Most likely nothing has come since, and a fiber's wait costs less than finding that out. */
-  bool *is_drained = &io->ends[IO_READING].is_drained;
-  bool waits_first = *is_drained && timeout_ms > 0 && this_strand()->is_fiber;
-  ssize_t count = waits_first ? UV_EAGAIN : rota__os_descriptor_read(&io->descriptor, buffer, size);
-  while (count == UV_EAGAIN && !(error = await_ready(&call)))
-    count = rota__os_descriptor_read(&io->descriptor, buffer, size);
-  *is_drained = call.deadline && count > 0 && (size_t)count < size;
-  if (count > 0)
-    *got = (size_t)count;
-  return end_call(&call, error || count >= 0 ? error : (int)count);
+  struct io_end *end = &io->ends[IO_READING];
+  bool waits_first = end->is_drained && timeout_ms > 0 && this_strand()->is_fiber;
+  struct io_read read = {buffer, size, UV_EAGAIN};
+  if (!waits_first)
+    read.count = rota__os_descriptor_read(&io->descriptor, buffer, size);
+  end->read = &read;
+  while (read.count == UV_EAGAIN && !(error = await_ready(&call)))
+    if (read.count == UV_EAGAIN)
+      read.count = rota__os_descriptor_read(&io->descriptor, buffer, size);
+  end->read = NULL;
+  end->is_drained = call.deadline && read.count > 0 && (size_t)read.count < size;
+  if (read.count == UV_EAGAIN)
+    return end_call(&call, error);
+  *got = read.count > 0 ? (size_t)read.count : 0;
+  return end_call(&call, read.count < 0 ? (int)read.count : 0);
 }
 
 int rota_io_write(rota_io *io, const void *data, size_t size, size_t *sent, uint64_t timeout_ms,

@@ -58,7 +58,8 @@ struct carrier {
   /* See polling.h. The monitor reads the time, which is 0 while no loop is in use. */
   _Atomic uint64_t poll_at;
   uint64_t polls_after_resumes;
-  bool was_poll_busy;
+  bool was_poll_busy;  /* the last run of the loop woke several fibers */
+  bool is_fed_by_loop; /* descriptors have woken some since it last slept for another reason */
 
   struct inbox_link *spares;
   unsigned spare_count, most_spares;

@@ -39,6 +39,8 @@ static void run_loop(struct carrier *carrier, uint64_t deadline) {
   /* A descriptor is reported until its task has read it, so those that are ready go first. */
   carrier->polls_after_resumes = load_relaxed(&seat->resumes) + woken;
   carrier->was_poll_busy = woken > 1;
+  if (woken || deadline)
+    carrier->is_fed_by_loop = woken;
   uint64_t now = uv_hrtime();
   store_relaxed(&thread->recent_time, now);
   store_relaxed(&carrier->poll_at, now + FEW_WAKEUPS);
@@ -53,7 +55,7 @@ void rota__polling_poll(struct carrier *carrier) {
   if (!is_unused(carrier))
     return;
   store_relaxed(&carrier->poll_at, 0);
-  carrier->was_poll_busy = false;
+  carrier->was_poll_busy = carrier->is_fed_by_loop = false;
   rota__spreading_count(carrier, -1);
 }
 

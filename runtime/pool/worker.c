@@ -228,7 +228,8 @@ static enum step spin_for_work(struct worker *worker) {
     worker->spin = (struct spin_record){0};
   /* Lone tasks that come far apart are not worth even a probe. */
   worker->slept_long &= worker->ran == 1 && policy == ROTA_SPIN_ADAPTIVE;
-  bool spins = policy != ROTA_SPIN_NEVER && !worker->slept_long;
+  /* A spin would not see the next descriptor come ready. */
+  bool spins = policy != ROTA_SPIN_NEVER && !worker->slept_long && !worker->carrier.is_fed_by_loop;
   if ((spins && worker->spin.skips == 0 && !worker->carrier.residents) || pool_may_have_work(pool))
     stand_back(worker->seat, worker->ran);
   if (spins && rota__spin(&worker->spin, poll_for_work, worker->seat))
