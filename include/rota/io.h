@@ -89,7 +89,7 @@ ROTA_API ROTA_CHECK_RESULT int rota_io_connect(rota_io *io, const struct sockadd
  * Callbacks run between the thread's fibers. They may not wait: a call that would gives
  * ROTA_EDEADLOCK, and forks and scopes run one after another. An open handle or a pending request
  * keeps the thread and its scheduler running.
- * @return NULL unless the caller is on a fiber, or if memory or descriptors are lacking.
+ * @return NULL unless the caller is on a fiber, or if memory, descriptors or threads are lacking.
  */
 ROTA_API struct uv_loop_s *rota_context_loop(void);
 

@@ -4,7 +4,7 @@
 #ifndef ROTA_RUNTIME_IO_INTEREST_H
 #define ROTA_RUNTIME_IO_INTEREST_H
 
-#include "runtime/io/descriptor.h"
+#include "runtime/io/io_state.h"
 #include "runtime/io/poller.h"
 
 /* These two need the io's lock. The first has the end's poller wake its node once the descriptor

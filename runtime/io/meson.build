@@ -1,6 +1,7 @@
 sources += files(
   'descriptor.c',
   'interest.c',
+  'libuv_pool.c',
   'loop.c',
   'loop_close.c',
   'loop_event.c',

@@ -42,6 +42,10 @@ static inline void hide_handle(uv_handle_t *handle) {
  */
 struct io_poller *rota__own_poller(void);
 
+/* libuv_pool.c. Returns false without threads. It may leave a request pending in the caller's loop.
+ */
+bool rota__libuv_pool_start(uv_loop_t *loop);
+
 /* poll_thread.c. The poller for the caller's priority. The caller keeps the runtime running for as
  * long as it waits there. NULL without resources. */
 struct io_poller *rota__shared_poller(void);

@@ -12,9 +12,9 @@
 
 #include <stdlib.h>
 
-#define RWLOCK_AWAITED ((size_t)1) /* changes under the list's lock, which readers then leave by   \
-                                    */
-#define RWLOCK_READER ((size_t)2)  /* the rest counts them */
+/* The flag changes under the list's lock. While it is set, readers take that lock to leave. */
+#define RWLOCK_AWAITED ((size_t)1)
+#define RWLOCK_READER ((size_t)2) /* the rest counts them */
 
 struct rwlock {
   _Atomic size_t state;

@@ -16,6 +16,7 @@ struct selection {
   size_t count;
   rota_token *token;
   bool has_channels, has_io;
+  const char *name; /* for dumps */
 
   int result; /* of the chosen one */
   bool owes_wakeup;
@@ -124,11 +125,8 @@ static int sleep_on_choices(struct selection *selection, struct waiter *waiter,
   }
   if (count == 0 && !selection->choices)
     return ROTA_ECLOSED;
-  static const char *const names[] = {
-      "select", [CHOICE_EVENT] = "events", [CHOICE_RECEIVE] = "channel"};
-  struct wait_reason reason = {names[selection->each.kind],
-                               count ? choice_at(selection, (size_t)nodes[0].outcome).object
-                                     : NULL};
+  struct wait_reason reason = {
+      selection->name, count ? choice_at(selection, (size_t)nodes[0].outcome).object : NULL};
   if (outcome == NOTHING_YET)
     outcome = rota__wait_on(waiter, nodes, add_token_node(nodes, count, selection->token), reason);
   for (size_t i = 0; i < count; i++) {
@@ -234,7 +232,8 @@ int rota_select(rota_choice *choices, size_t count, uint64_t timeout_ms, rota_to
   static const rota_choice none;
   if ((!choices && count > 0) || count > INT_MAX)
     return ROTA_EINVAL;
-  struct selection selection = {.choices = choices ? choices : &none, .count = count};
+  struct selection selection = {
+      .choices = choices ? choices : &none, .count = count, .name = "select"};
   for (size_t i = 0; i < count; i++) {
     int error = check_choice(&selection, &choices[i]);
     if (error)
@@ -259,7 +258,8 @@ static int select_any(struct selection *selection, uint64_t timeout_ms) {
 int rota_event_wait_any(rota_event *const *events, size_t count, uint64_t timeout_ms) {
   return select_any(&(struct selection){.objects = (const void *)events,
                                         .each.kind = CHOICE_EVENT,
-                                        .count = count},
+                                        .count = count,
+                                        .name = "events"},
                     timeout_ms);
 }
 
@@ -269,6 +269,7 @@ int rota_channel_receive_any(rota_channel *const *channels, size_t count, void *
                                 .each = {CHOICE_RECEIVE, .message = message},
                                 .count = count,
                                 .token = token_for_wait(token),
-                                .has_channels = true};
+                                .has_channels = true,
+                                .name = "channel"};
   return message ? select_any(&selection, timeout_ms) : ROTA_EINVAL;
 }

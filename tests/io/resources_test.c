@@ -157,6 +157,24 @@ static void fiber_that_can_get_no_loop_uses_the_poll_thread(void *unused) {
   close_pair(&pair);
 }
 
+static void ask_for_loop_at_the_limit_of_threads(void *unused) {
+  (void)unused;
+  struct rlimit usual;
+  CHECK_OK(getrlimit(RLIMIT_NPROC, &usual));
+  CHECK_OK(setrlimit(RLIMIT_NPROC, &(struct rlimit){1, usual.rlim_max}));
+  CHECK(!rota_context_loop());
+  CHECK_OK(setrlimit(RLIMIT_NPROC, &usual));
+  CHECK(rota_context_loop());
+}
+
+static void ask_on_a_fiber(void *unused) {
+  finish_runner(start_runner(ON_FIBERS, ask_for_loop_at_the_limit_of_threads, unused));
+}
+
+static void there_is_no_loop_until_libuvs_pool_can_start(void **state) {
+  run_in_child(ask_on_a_fiber, *state, &(struct child_options){.unprivileged = true});
+}
+
 static void loops_leave_closed_standard_streams_alone(void **state) {
   (void)state;
   static struct pair pair;
@@ -215,6 +233,7 @@ int main(int argc, char **argv) {
       TEST_EVERYWHERE(accept_without_a_descriptor_or_a_connection_waits),
       TEST_EVERYWHERE(waits_work_without_descriptors_for_a_loop),
       TEST_AT(ON_FIBERS, fiber_that_can_get_no_loop_uses_the_poll_thread),
+      TEST(there_is_no_loop_until_libuvs_pool_can_start),
       TEST(loops_leave_closed_standard_streams_alone),
       TEST(child_cannot_use_or_disturb_its_parents_io),
   };
