@@ -22,6 +22,7 @@ struct depot {
   int64_t scheduler_id;
   size_t stack_size;
   unsigned max_fibers;
+  unsigned few; /* so many warm places are not worth waking the monitor for */
   struct os_stack *(*body)(void *fiber);
 
   _Atomic enum os_shortage shortage; /* at the latest refusal; none if max_fibers were out */
@@ -39,7 +40,7 @@ struct depot {
 };
 
 struct depot *rota__depot_make(int64_t scheduler_id, size_t stack_size, unsigned max_fibers,
-                               struct os_stack *(*body)(void *fiber)) {
+                               unsigned few, struct os_stack *(*body)(void *fiber)) {
   KEEP_ERRNO;
   struct depot *depot = malloc(sizeof *depot);
   if (!depot)
@@ -47,6 +48,7 @@ struct depot *rota__depot_make(int64_t scheduler_id, size_t stack_size, unsigned
   *depot = (struct depot){.scheduler_id = scheduler_id,
                           .stack_size = stack_size,
                           .max_fibers = max_fibers,
+                          .few = few,
                           .body = body,
                           .review_at = NEVER};
   for (int warmth = 0; warmth < WARMTHS; warmth++)
@@ -176,7 +178,7 @@ bool rota__depot_give(struct depot *depot, struct inbox_link *fibers) {
     lock(&depot->lock);
     put_lot(depot, WARM, lot);
     depot->out -= count_places(lot.places);
-    if (depot->review_at == NEVER) {
+    if (depot->review_at == NEVER && depot->spare[WARM] > depot->few) {
       depot->review_at = 0;
       needs_trim = true;
     }
@@ -224,7 +226,7 @@ static uint64_t trim_one_lot(struct depot *depot, uint64_t now) {
     depot->review_at = now + REVIEW_EVERY;
   }
   struct lot lot = take_unwanted(depot, depot->surplus);
-  if (!lot.chunk && !depot->spare[WARM])
+  if (!lot.chunk && depot->spare[WARM] <= depot->few)
     depot->review_at = NEVER;
   uint64_t review_at = depot->review_at;
   unlock(&depot->lock);

@@ -6,9 +6,11 @@
 
 struct depot;
 
-/* `body` is as for rota__os_stack_prepare, and gets the fiber. Returns NULL without memory. */
+/* `body` is as for rota__os_stack_prepare, and gets the fiber. Up to `few` spare ones ask for no
+ * trim, so that a scheduler whose tasks never wait is never woken when idle. Returns NULL without
+ * memory. */
 struct depot *rota__depot_make(int64_t scheduler_id, size_t stack_size, unsigned max_fibers,
-                               struct os_stack *(*body)(void *fiber));
+                               unsigned few, struct os_stack *(*body)(void *fiber));
 /* Accepts NULL. It must have been emptied. */
 void rota__depot_free(struct depot *depot);
 

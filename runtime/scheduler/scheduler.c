@@ -310,7 +310,8 @@ static int set_up(rota_scheduler *scheduler, const rota_policy *policy, uint64_t
   pool->id = atomic_fetch_add(&next_id, 1);
   if (policy->kind == ROTA_FIBERS &&
       !(pool->depot = rota__depot_make(pool->id, rota__policy_fiber_stack_size(policy),
-                                       rota__policy_max_fibers(policy), rota__worker_run_on_fiber)))
+                                       rota__policy_max_fibers(policy), 2 * rota__machine_cpus(),
+                                       rota__worker_run_on_fiber)))
     return ROTA_ENOMEM;
   rota__pool_init(pool, rota__machine_slot_range(policy));
   rota__market_entry_init(&scheduler->market, pool);

@@ -25,7 +25,7 @@ static struct os_stack *note_visit(void *fiber) {
 }
 
 static void make_depot(unsigned max_fibers) {
-  depot = rota__depot_make(7, STACK_SIZE, max_fibers, note_visit);
+  depot = rota__depot_make(7, STACK_SIZE, max_fibers, 0, note_visit);
   assert_non_null(depot);
   rota__os_stack_adopt(&own);
 }
@@ -151,6 +151,20 @@ static void a_steady_load_keeps_its_stack_and_the_rest_go_back(void **state) {
   finish_depot();
 }
 
+static void a_few_spare_stacks_ask_for_no_trim(void **state) {
+  (void)state;
+  enum { FEW = 3 };
+  make_depot(MANY);
+  rota__depot_free(depot);
+  depot = rota__depot_make(7, STACK_SIZE, MANY, FEW, note_visit);
+  take_many();
+  for (size_t i = 0; i < MANY; i++)
+    assert_int_equal(give(fibers[i]), i == FEW);
+  assert_true(trim_for(3 * REVIEW_EVERY) == NEVER);
+  assert_false(give(take_and_visit()));
+  finish_depot();
+}
+
 static void stacks_go_back_around_those_in_use_and_come_again_as_new(void **state) {
   (void)state;
   make_depot(MANY);
@@ -257,6 +271,7 @@ int main(int argc, char **argv) {
       TEST(one_fiber_maps_one_stack),
       TEST(no_more_than_max_fibers_are_out),
       TEST(a_steady_load_keeps_its_stack_and_the_rest_go_back),
+      TEST(a_few_spare_stacks_ask_for_no_trim),
       TEST(stacks_go_back_around_those_in_use_and_come_again_as_new),
       TEST(takers_the_monitor_and_a_dump_can_all_be_at_work),
       TEST(a_fiber_that_is_never_given_back_outlasts_its_depot),

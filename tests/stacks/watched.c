@@ -158,19 +158,21 @@ static void meet(unsigned meeting) {
   }
 }
 
-static int write_unordered(void *unused) {
-  (void)unused;
+/* They take turns, since ThreadSanitizer can miss two writes at the very same moment. */
+static int write_unordered(void *turn) {
   meet(1);
   rota_sleep(1);
-  meet(2);
-  contested = 1;
-  meet(3);
+  for (unsigned meeting = 2; meeting <= 4; meeting++) {
+    meet(meeting);
+    if (meeting == as_number(turn))
+      contested = 1;
+  }
   return 0;
 }
 
 static void race(void) {
-  start(NULL, write_unordered, NULL);
-  start(NULL, write_unordered, NULL);
+  start(NULL, write_unordered, as_arg(2));
+  start(NULL, write_unordered, as_arg(3));
   finish();
 }
 
