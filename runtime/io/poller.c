@@ -114,7 +114,7 @@ static bool open_loop_above_streams(struct io_poller *poller) {
   return is_open;
 }
 
-struct io_poller *rota__poller_create(bool is_workers) {
+static struct io_poller *make_poller(bool is_workers) {
   static const struct poller_calls calls = {run, empty, free_poller};
   KEEP_ERRNO;
   DEFER_CANCEL;
@@ -135,5 +135,15 @@ struct io_poller *rota__poller_create(bool is_workers) {
     return NULL;
   }
   hide_handle((uv_handle_t *)&poller->bell_poll);
+  return poller;
+}
+
+/* One at a time, so that two do not count on the same free descriptors. That also orders one loop's
+ * descriptors before the next's for ThreadSanitizer, which does not see libuv close them. */
+struct io_poller *rota__poller_create(bool is_workers) {
+  static struct lock making;
+  lock(&making);
+  struct io_poller *poller = make_poller(is_workers);
+  unlock(&making);
   return poller;
 }
